@@ -1,0 +1,59 @@
+/* One question to a store about one client under one limit, and its answer. */
+#pragma once
+
+#include "core/rate.h"
+
+enum operation {
+    OPERATION_TAKE,
+    OPERATION_PEEK,
+    OPERATION_CHARGE,
+    OPERATION_REFUND,
+    OPERATION_RELEASE,
+    OPERATION_RENEW,
+    OPERATION_RESET,
+};
+
+/* A digest of all that tells a limit's counters from those of other limits. */
+struct scope {
+    unsigned char bytes[16];
+};
+
+/* A lease is named by a number from 1 to this. */
+#define MAX_LEASE ((UINT64_C(1) << 40) - 1)
+
+struct verdict {
+    bool allowed; /* by this check alone */
+    bool banned;
+    uint64_t remaining;
+    int64_t retry_after_us;
+    int64_t reset_after_us;
+    int64_t delay_us;
+    int64_t at_us; /* a refund's `charged_at_us` */
+};
+
+/* Once answered, a check is also the receipt: change its operation and send it again to settle. */
+struct check {
+    enum operation operation;
+    bool shadow; /* its refusal stops no other check */
+    struct rate rate;
+    struct scope scope;
+    const void *client;
+    size_t client_size;
+    uint64_t cost;
+    uint64_t lease;
+    int64_t charged_at_us; /* for a refund; may be LG_ANY_TIME */
+    int64_t max_delay_us;  /* a leaky bucket refuses rather than delay for longer */
+    int64_t ban_us;        /* a refused take, or a charge that leaves nothing, bans this long */
+    struct verdict verdict;
+    uint64_t fingerprint[2]; /* the store's own note */
+};
+
+/* `name` is any bytes that identify the limit, beside its algorithm and period. */
+struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorithm,
+                      int64_t period_us);
+
+/* The check that speaks for a request, or NULL if all are in shadow. */
+const struct check *lg_checks_reported(const struct check *checks, size_t count);
+
+/* How long to hold a request that these checks have admitted. */
+int64_t lg_checks_delay(const struct check *checks, size_t count);

@@ -1,0 +1,85 @@
+#include "core/counter.h"
+
+#include "core/algorithm.h"
+
+/* Nobody knows when a request in flight will end. */
+#define IN_FLIGHT_RETRY_HINT LG_SECOND
+
+static const struct algorithm_methods *const METHODS[] = {
+    [ALGORITHM_TOKEN_BUCKET] = &lg_bucket_methods,
+    [ALGORITHM_LEAKY_BUCKET] = &lg_bucket_methods,
+    [ALGORITHM_FIXED_WINDOW] = &lg_fixed_window_methods,
+    [ALGORITHM_SLIDING_LOG] = &lg_sliding_log_methods,
+    [ALGORITHM_SLIDING_COUNTER] = &lg_sliding_counter_methods,
+    [ALGORITHM_QUOTA] = &lg_quota_methods,
+    [ALGORITHM_IN_FLIGHT] = &lg_lease_methods,
+    [ALGORITHM_BAN] = &lg_ban_methods,
+};
+
+bool lg_counter_advance(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
+    bool rewound = now_us < counter->stamp_us - CLOCK_TOLERANCE;
+    if (rewound) {
+        if (methods->rewind)
+            methods->rewind(counter, rate, now_us);
+        counter->stamp_us = now_us;
+    }
+    now_us = longer(now_us, counter->stamp_us);
+    methods->age(counter, rate, now_us);
+    counter->stamp_us = now_us;
+    return rewound;
+}
+
+void lg_counter_judge(const struct counter *counter, struct check *check, uint64_t cost) {
+    const struct rate *rate = &check->rate;
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
+    uint64_t used = methods->used(counter, rate);
+    int64_t wait = 0;
+    if (cost > rate->capacity)
+        wait = LG_NEVER;
+    else if (used + cost > rate->capacity)
+        wait = rate->algorithm == ALGORITHM_IN_FLIGHT
+                   ? IN_FLIGHT_RETRY_HINT
+                   : methods->wait(counter, rate, rate->capacity - cost);
+
+    int64_t delay = 0;
+    if (rate->algorithm == ALGORITHM_LEAKY_BUCKET && used > 0) {
+        delay = methods->wait(counter, rate, 0);
+        wait = longer(wait, delay - check->max_delay_us);
+    }
+    check->verdict.allowed = wait == 0;
+    check->verdict.retry_after_us = wait;
+    check->verdict.delay_us = wait == 0 ? delay : 0;
+}
+
+void lg_counter_apply(struct counter *counter, const struct check *check) {
+    const struct algorithm_methods *methods = METHODS[check->rate.algorithm];
+    switch (check->operation) {
+    case OPERATION_TAKE:
+    case OPERATION_CHARGE:
+        methods->add(counter, check);
+        break;
+    case OPERATION_REFUND:
+    case OPERATION_RELEASE:
+        methods->subtract(counter, check);
+        break;
+    case OPERATION_RENEW:
+        lg_lease_renew(counter, check);
+        break;
+    case OPERATION_RESET:
+        counter->amount = counter->extra = counter->ring.length = 0;
+        break;
+    case OPERATION_PEEK:
+        break;
+    }
+}
+
+void lg_counter_describe(const struct counter *counter, struct check *check) {
+    const struct rate *rate = &check->rate;
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
+    uint64_t used = methods->used(counter, rate);
+    check->verdict.remaining = rate->capacity - smaller(used, rate->capacity);
+    check->verdict.reset_after_us = used > 0 ? methods->wait(counter, rate, 0) : 0;
+    check->verdict.at_us =
+        rate->algorithm == ALGORITHM_QUOTA ? rate->window.now_us : counter->stamp_us;
+}

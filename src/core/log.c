@@ -1,0 +1,124 @@
+/*
+ * Algorithms that remember each request. An entry's time is when it stops counting. In a sliding
+ * log its value is a cost, and `amount` is their sum. In flight, its value names a lease.
+ */
+#include "core/algorithm.h"
+
+static bool first_has_ended(const struct ring *ring, int64_t now_us) {
+    return ring->length > 0 && ring_at(ring, 0)->time_us <= now_us;
+}
+
+static int64_t wait_for_last(const struct counter *counter) {
+    return ring_at(&counter->ring, counter->ring.length - 1)->time_us - counter->stamp_us;
+}
+
+static void ring_rewind(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    ring_shift_times(&counter->ring, now_us - counter->stamp_us);
+}
+
+static void log_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    while (first_has_ended(&counter->ring, now_us))
+        counter->amount -= ring_pop(&counter->ring).value;
+}
+
+static uint64_t log_used(const struct counter *counter, const struct rate *rate) {
+    return counter->amount;
+}
+
+static int64_t log_wait(const struct counter *counter, const struct rate *rate, uint64_t target) {
+    if (target == 0)
+        return wait_for_last(counter);
+    uint64_t used = counter->amount;
+    for (uint32_t i = 0;; i++) {
+        const struct ring_entry *entry = ring_at(&counter->ring, i);
+        used -= entry->value;
+        if (used <= target)
+            return entry->time_us - counter->stamp_us;
+    }
+}
+
+static void log_add(struct counter *counter, const struct check *check) {
+    struct ring *ring = &counter->ring;
+    struct ring_entry entry = {counter->stamp_us + check->rate.period_us,
+                               smaller(check->cost, LG_MAX_AMOUNT - counter->amount)};
+    if (entry.value == 0)
+        return;
+    counter->amount += entry.value;
+    if (ring->length > 0 && ring_at(ring, ring->length - 1)->time_us == entry.time_us) {
+        ring_at(ring, ring->length - 1)->value += entry.value;
+        return;
+    }
+    /* Without room, the oldest cost joins the next oldest: it counts longer, never shorter. */
+    uint64_t displaced = ring->length == ring->room ? ring_pop(ring).value : 0;
+    ring_insert(ring, entry);
+    ring_at(ring, 0)->value += displaced;
+}
+
+static void log_subtract(struct counter *counter, const struct check *check) {
+    uint64_t left = check->cost;
+    for (uint32_t i = counter->ring.length; i-- > 0 && left > 0;) {
+        struct ring_entry *entry = ring_at(&counter->ring, i);
+        if (entry->time_us - check->rate.period_us > check->charged_at_us)
+            continue;
+        uint64_t taken = smaller(entry->value, left);
+        left -= taken;
+        counter->amount -= taken;
+        entry->value -= taken;
+        if (entry->value == 0)
+            ring_remove(&counter->ring, i);
+    }
+}
+
+const struct algorithm_methods lg_sliding_log_methods = {
+    .age = log_age,
+    .rewind = ring_rewind,
+    .used = log_used,
+    .wait = log_wait,
+    .add = log_add,
+    .subtract = log_subtract,
+};
+
+static void lease_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    while (first_has_ended(&counter->ring, now_us))
+        ring_pop(&counter->ring);
+}
+
+static uint64_t lease_used(const struct counter *counter, const struct rate *rate) {
+    return counter->ring.length;
+}
+
+/* Only a reset is waited for exactly; a refusal gets a hint. */
+static int64_t lease_wait(const struct counter *counter, const struct rate *rate, uint64_t target) {
+    return wait_for_last(counter);
+}
+
+static void lease_add(struct counter *counter, const struct check *check) {
+    if (check->cost > 0 && counter->ring.length < counter->ring.room)
+        ring_insert(&counter->ring,
+                    (struct ring_entry){counter->stamp_us + check->rate.period_us, check->lease});
+}
+
+static void lease_subtract(struct counter *counter, const struct check *check) {
+    for (uint32_t i = 0; i < counter->ring.length; i++) {
+        if (ring_at(&counter->ring, i)->value == check->lease) {
+            ring_remove(&counter->ring, i);
+            return;
+        }
+    }
+}
+
+void lg_lease_renew(struct counter *counter, const struct check *check) {
+    uint32_t held = counter->ring.length;
+    lease_subtract(counter, check);
+    if (counter->ring.length < held)
+        lease_add(counter, check);
+}
+
+const struct algorithm_methods lg_lease_methods = {
+    .age = lease_age,
+    .rewind = ring_rewind,
+    .used = lease_used,
+    .wait = lease_wait,
+    .add = lease_add,
+    .subtract = lease_subtract,
+};

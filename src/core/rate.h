@@ -1,0 +1,41 @@
+/* A limit's numbers, and the ranges in which they are exact. */
+#pragma once
+
+#include "lifeguard.h"
+
+/* The state file stores these values. */
+enum algorithm {
+    ALGORITHM_TOKEN_BUCKET = LG_TOKEN_BUCKET,
+    ALGORITHM_LEAKY_BUCKET = LG_LEAKY_BUCKET,
+    ALGORITHM_FIXED_WINDOW = LG_FIXED_WINDOW,
+    ALGORITHM_SLIDING_LOG = LG_SLIDING_LOG,
+    ALGORITHM_SLIDING_COUNTER = LG_SLIDING_COUNTER,
+    ALGORITHM_QUOTA,
+    ALGORITHM_IN_FLIGHT,
+    ALGORITHM_BAN,
+};
+
+#define MAX_DRAIN_TIME (36525 * LG_DAY)
+/* Up to here a time is exact in a double too. */
+#define MAX_TIME ((INT64_C(1) << 53) - 1)
+
+/* The day, week, month or year that holds `now_us`. All three are on the wall clock. */
+struct calendar_window {
+    int64_t now_us;
+    int64_t start_us;
+    int64_t end_us;
+};
+
+struct rate {
+    enum algorithm algorithm;
+    uint64_t count;
+    uint64_t capacity;
+    int64_t period_us;             /* in flight: the length of a lease */
+    struct calendar_window window; /* quotas only */
+};
+
+static inline bool algorithm_is_bucket(enum algorithm algorithm) {
+    return algorithm == ALGORITHM_TOKEN_BUCKET || algorithm == ALGORITHM_LEAKY_BUCKET;
+}
+
+lg_status lg_rate_validate(const struct rate *rate);

@@ -1,0 +1,52 @@
+/* A queue of timed entries, earliest first, in memory that the store provides. */
+#pragma once
+
+#include <stdint.h>
+
+struct ring_entry {
+    int64_t time_us;
+    uint64_t value;
+};
+
+struct ring {
+    struct ring_entry *entries;
+    uint32_t room; /* a power of two */
+    uint32_t first;
+    uint32_t length;
+};
+
+static inline struct ring_entry *ring_at(const struct ring *ring, uint32_t index) {
+    return &ring->entries[(ring->first + index) & (ring->room - 1)];
+}
+
+static inline struct ring_entry ring_pop(struct ring *ring) {
+    struct ring_entry entry = *ring_at(ring, 0);
+    ring->first = (ring->first + 1) & (ring->room - 1);
+    ring->length--;
+    return entry;
+}
+
+/* There must be room. */
+static inline void ring_insert(struct ring *ring, struct ring_entry entry) {
+    uint32_t index = ring->length++;
+    for (; index > 0 && ring_at(ring, index - 1)->time_us > entry.time_us; index--)
+        *ring_at(ring, index) = *ring_at(ring, index - 1);
+    *ring_at(ring, index) = entry;
+}
+
+/* Closes the gap from the nearer end. Entries before `index` keep their indexes. */
+static inline void ring_remove(struct ring *ring, uint32_t index) {
+    if (index < ring->length / 2) {
+        for (; index > 0; index--)
+            *ring_at(ring, index) = *ring_at(ring, index - 1);
+        ring_pop(ring);
+    } else {
+        for (ring->length--; index < ring->length; index++)
+            *ring_at(ring, index) = *ring_at(ring, index + 1);
+    }
+}
+
+static inline void ring_shift_times(struct ring *ring, int64_t by_us) {
+    for (uint32_t i = 0; i < ring->length; i++)
+        ring_at(ring, i)->time_us += by_us;
+}

@@ -1,0 +1,238 @@
+/* Answers checks from the table. The maths is core's; this file makes it atomic. */
+#include <endian.h>
+#include <sodium.h>
+
+#include "core/arithmetic.h"
+#include "memory/table_private.h"
+#include "memory/visit.h"
+
+/* Traffic pays for its own cleaning, at a slot for every few calls. */
+#define CALLS_BETWEEN_SWEEPS 512
+#define SLOTS_IN_A_SWEEP 128
+
+static void take_fingerprint(const struct table *table, struct check *check) {
+    unsigned char key[crypto_shorthash_siphashx24_KEYBYTES];
+    for (size_t i = 0; i < sizeof key; i++)
+        key[i] = table->hash_key[i] ^ check->scope.bytes[i];
+    uint64_t hash[2];
+    crypto_shorthash_siphashx24((unsigned char *)hash, check->client, check->client_size, key);
+    check->fingerprint[0] = hash[0] ? le64toh(hash[0]) : 1;
+    check->fingerprint[1] = le64toh(hash[1]) >> (64 - SLOT_TAG_BITS);
+}
+
+static bool same_counter(const struct check *a, const struct check *b) {
+    return a->fingerprint[0] == b->fingerprint[0] && a->fingerprint[1] == b->fingerprint[1];
+}
+
+static bool asks_for_room(const struct check *check) {
+    return check->operation == OPERATION_TAKE || check->operation == OPERATION_PEEK;
+}
+
+/* A client's ban has its counter's id, and so its segment, under another tag. */
+static void begin(struct visit *visit, struct table *table, const struct check *check,
+                  const struct rate *rate, int64_t now_us) {
+    struct fingerprint fingerprint = {check->fingerprint[0], (uint32_t)check->fingerprint[1]};
+    fingerprint.tag ^= rate->algorithm == ALGORITHM_BAN;
+    visit->segment = table_segment(table, fingerprint.id);
+    visit->budget = &table->budget;
+    visit->now_us = now_us;
+    lg_visit_begin(visit, fingerprint, rate);
+}
+
+static int64_t ban_left(struct table *table, const struct check *check, int64_t now_us) {
+    if (table_segment(table, check->fingerprint[0])->bans == 0)
+        return 0;
+    struct visit visit;
+    begin(&visit, table, check, &lg_ban_rate, now_us);
+    int64_t left = lg_ban_left(&visit.open.counter);
+    if (visit.rewound)
+        lg_visit_save(&visit, left, 1.0F);
+    return left;
+}
+
+static void set_ban(struct table *table, const struct check *check, int64_t duration_us,
+                    int64_t now_us) {
+    struct visit visit;
+    begin(&visit, table, check, &lg_ban_rate, now_us);
+    lg_ban_start(&visit.open.counter, duration_us);
+    lg_visit_save(&visit, duration_us, 1.0F);
+    visit.segment->changes++;
+}
+
+static void judge(const struct visit *visit, struct check *check, uint64_t cost,
+                  int64_t banned_us) {
+    struct verdict *verdict = &check->verdict;
+    *verdict = (struct verdict){.allowed = true};
+    if (!asks_for_room(check))
+        return;
+    lg_counter_judge(&visit->open.counter, check, cost);
+    if (banned_us > 0)
+        *verdict = (struct verdict){.banned = true,
+                                    .retry_after_us = longer(verdict->retry_after_us, banned_us)};
+}
+
+static void show_ban(struct verdict *verdict, int64_t banned_us) {
+    verdict->banned = true;
+    verdict->remaining = 0;
+    verdict->reset_after_us = longer(verdict->reset_after_us, banned_us);
+    if (!verdict->allowed)
+        verdict->retry_after_us = longer(verdict->retry_after_us, banned_us);
+}
+
+/* Starts or lifts a ban as the answered check demands. */
+static void update_ban(struct table *table, struct check *check, int64_t banned_us,
+                       int64_t now_us) {
+    struct verdict *verdict = &check->verdict;
+    if (check->operation == OPERATION_RESET) {
+        if (banned_us > 0)
+            set_ban(table, check, 0, now_us);
+        return;
+    }
+    bool offended = check->operation == OPERATION_TAKE
+                        ? !verdict->allowed && verdict->retry_after_us != LG_NEVER
+                        : check->operation == OPERATION_CHARGE && verdict->remaining == 0;
+    if (banned_us == 0 && offended && check->ban_us > 0) {
+        /* It outlasts the refusal, or an attempt just after it would start another. */
+        banned_us = longer(check->ban_us, verdict->retry_after_us);
+        set_ban(table, check, banned_us, now_us);
+    }
+    if (banned_us > 0)
+        show_ban(verdict, banned_us);
+}
+
+/* Carries out a judged check, completes its verdict and stores the counter. */
+static void conclude(struct visit *visit, struct check *check, bool request_passes) {
+    struct verdict *verdict = &check->verdict;
+    bool applies = check->operation == OPERATION_TAKE ? request_passes && verdict->allowed
+                                                      : check->operation != OPERATION_PEEK;
+    if (applies) {
+        bool adds = check->operation == OPERATION_TAKE || check->operation == OPERATION_CHARGE;
+        if (adds && check->cost > 0 && algorithm_has_ring(check->rate.algorithm))
+            lg_visit_grow_ring(visit, &check->rate);
+        lg_counter_apply(&visit->open.counter, check);
+        visit->segment->changes++;
+    }
+    lg_counter_describe(&visit->open.counter, check);
+    /*
+     * A refusal is stored too, so that the counter lives as long as its present limit needs. Under
+     * a limit that nothing can pass it is left alone, for when the limit is raised again.
+     */
+    if (applies || visit->rewound ||
+        (check->operation == OPERATION_TAKE && verdict->retry_after_us != LG_NEVER)) {
+        uint64_t capacity = check->rate.capacity;
+        lg_visit_save(visit, verdict->reset_after_us,
+                      share_of(capacity - verdict->remaining, capacity));
+    }
+}
+
+static bool sweep_is_due(struct segment *segment) {
+    return ++segment->calls % CALLS_BETWEEN_SWEEPS == 0;
+}
+
+static void run_alone(struct table *table, struct check *check, int64_t now_us) {
+    struct segment *segment = table_segment(table, check->fingerprint[0]);
+    pthread_mutex_lock(&segment->lock);
+    int64_t banned_us = ban_left(table, check, now_us);
+    struct visit visit;
+    begin(&visit, table, check, &check->rate, now_us);
+    judge(&visit, check, check->cost, banned_us);
+    conclude(&visit, check, true);
+    update_ban(table, check, banned_us, now_us);
+    bool sweep = sweep_is_due(segment);
+    pthread_mutex_unlock(&segment->lock);
+    if (sweep)
+        lg_table_sweep(table, SLOTS_IN_A_SWEEP, now_us);
+}
+
+void lg_table_run_each(struct table *table, struct check *checks, size_t count, int64_t now_us) {
+    for (size_t i = 0; i < count; i++) {
+        take_fingerprint(table, &checks[i]);
+        uint64_t id = checks[i].fingerprint[0];
+        segment_prefetch(table_segment(table, id), id);
+    }
+    for (size_t i = 0; i < count; i++)
+        run_alone(table, &checks[i], now_us);
+}
+
+struct segment_set {
+    uint64_t words[MAX_SEGMENTS / 64];
+};
+
+static bool set_has(const struct segment_set *set, uint32_t index) {
+    return set->words[index / 64] >> index % 64 & 1;
+}
+
+static void set_add(struct segment_set *set, uint32_t index) {
+    set->words[index / 64] |= UINT64_C(1) << index % 64;
+}
+
+/* Always in the order of their indexes, so that two threads cannot deadlock. */
+static void for_each_lock(struct table *table, const struct segment_set *set,
+                          int (*action)(pthread_mutex_t *)) {
+    for (uint32_t word = 0; word <= table->segment_mask / 64; word++)
+        for (uint64_t bits = set->words[word]; bits; bits &= bits - 1)
+            action(&table->segments[word * 64 + (uint32_t)__builtin_ctzll(bits)].lock);
+}
+
+/* Several checks on one counter need room for all their costs. */
+static uint64_t joint_cost(const struct check *checks, size_t count, const struct check *check) {
+    uint64_t cost = 0;
+    for (size_t i = 0; i < count; i++)
+        if (asks_for_room(&checks[i]) && same_counter(&checks[i], check))
+            cost += checks[i].cost;
+    return cost;
+}
+
+/* Storing one counter may move or evict another, so each step looks its counter up afresh. */
+static void run_together(struct table *table, struct check *checks, size_t count,
+                         const struct segment_set *shared, int64_t now_us) {
+    struct visit visit;
+    bool passes = true;
+    for (struct check *check = checks; check < checks + count; check++) {
+        bool may_have_twin = set_has(shared, table_segment_index(table, check->fingerprint[0]));
+        int64_t banned_us = ban_left(table, check, now_us);
+        begin(&visit, table, check, &check->rate, now_us);
+        judge(&visit, check, may_have_twin ? joint_cost(checks, count, check) : check->cost,
+              banned_us);
+        passes &= check->verdict.allowed || check->shadow;
+        if (visit.rewound) {
+            struct check look = *check;
+            look.operation = OPERATION_PEEK;
+            conclude(&visit, &look, false);
+        }
+    }
+    for (struct check *check = checks; check < checks + count; check++) {
+        begin(&visit, table, check, &check->rate, now_us);
+        conclude(&visit, check, passes);
+        if (!passes)
+            check->verdict.delay_us = 0;
+    }
+    for (struct check *check = checks; check < checks + count; check++) {
+        if (set_has(shared, table_segment_index(table, check->fingerprint[0]))) {
+            begin(&visit, table, check, &check->rate, now_us);
+            lg_counter_describe(&visit.open.counter, check);
+        }
+        update_ban(table, check, ban_left(table, check, now_us), now_us);
+    }
+}
+
+void lg_table_run(struct table *table, struct check *checks, size_t count, int64_t now_us) {
+    if (count <= 1) {
+        lg_table_run_each(table, checks, count, now_us);
+        return;
+    }
+    struct segment_set involved = {0};
+    struct segment_set shared = {0};
+    for (size_t i = 0; i < count; i++) {
+        take_fingerprint(table, &checks[i]);
+        uint32_t index = table_segment_index(table, checks[i].fingerprint[0]);
+        segment_prefetch(&table->segments[index], checks[i].fingerprint[0]);
+        set_add(set_has(&involved, index) ? &shared : &involved, index);
+    }
+    for_each_lock(table, &involved, pthread_mutex_lock);
+    run_together(table, checks, count, &shared, now_us);
+    bool sweep = sweep_is_due(table_segment(table, checks[0].fingerprint[0]));
+    for_each_lock(table, &involved, pthread_mutex_unlock);
+    if (sweep)
+        lg_table_sweep(table, SLOTS_IN_A_SWEEP, now_us);
+}

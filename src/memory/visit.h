@@ -1,0 +1,26 @@
+/* A visit to one counter in a locked segment: read it, work on it, put it back. */
+#pragma once
+
+#include "memory/segment.h"
+
+struct visit {
+    struct segment *segment;
+    struct budget *budget;
+    int64_t now_us;
+    struct slot *slot; /* NULL if the client is not in the table */
+    bool rewound;      /* see lg_counter_advance() */
+    struct open_counter open;
+};
+
+/* Reads the counter as of now. The caller has set `segment`, `budget` and `now_us`. */
+void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint, const struct rate *rate);
+
+/* Tries to make room for one more entry in the counter's ring. The visit must then be saved. */
+void lg_visit_grow_ring(struct visit *visit, const struct rate *rate);
+
+/* Stores the counter, which is empty after `life_us`. Not saving a visit changes nothing. */
+void lg_visit_save(struct visit *visit, int64_t life_us, float share);
+
+static inline float share_of(uint64_t used, uint64_t capacity) {
+    return used < capacity ? (float)used / (float)capacity : 1.0F;
+}

@@ -1,0 +1,25 @@
+enable_language(CXX)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+function(test_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  lifeguard_warnings(${name})
+endfunction()
+
+function(unit_test path)
+  string(REPLACE "/" "_" name "${path}")
+  test_program(${name} unit/${path}.c PkgConfig::cmocka ${ARGN})
+  target_include_directories(${name} PRIVATE unit)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+unit_test(library/api lifeguard::shared)
+unit_test(library/faults lifeguard::static)
+unit_test(library/threads lifeguard::static Threads::Threads)
+unit_test(memory/table lg_memory)
+
+# pytest drives these.
+test_program(timeline model/timeline.c lg_memory)
+test_program(example_first ../examples/library/first.c lifeguard::shared)
+test_program(example_pacing ../examples/library/pacing.cpp lifeguard::static)

@@ -1,0 +1,122 @@
+"""Seeded timelines must give the same numbers from the store as from the model."""
+import random
+import subprocess
+
+import pytest
+
+from harness import BUILD
+from model import (ANY_TIME, CENTURY, CHARGE, DAY, LEAKY_BUCKET, MAX_AMOUNT, NEVER, PEEK, REFUND,
+                   RESET, SLIDING_LOG, TAKE, Check, Limit, Model, Verdict)
+
+LAST_TIME = 2**53 - 1
+ALGORITHMS = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_counter"]
+
+
+def run_in_store(timeline):
+    lines = []
+    for now, checks in timeline:
+        numbers = [now, len(checks)]
+        for check in checks:
+            numbers += [check.operation, *check.limit, check.client, check.cost, check.charged_at]
+        lines.append(" ".join(map(str, numbers)) + "\n")
+    output = subprocess.run([BUILD / "tests/timeline"], input="".join(lines), text=True,
+                            stdout=subprocess.PIPE, check=True, timeout=60).stdout
+    rows = [list(map(int, line.split())) for line in output.splitlines()]
+    assert len(rows) == len(timeline)
+    return [[Verdict(*row[i:i + 6]) for i in range(0, len(row), 6)] for row in rows]
+
+
+def any_scale(rng, low, high):
+    """Small, huge and extreme values are all likely."""
+    scaled = rng.randrange(2**rng.randint(1, high.bit_length()))
+    return min(high, max(low, rng.choice([low, high, high - 1, low + rng.randint(1, 9), scaled,
+                                          scaled, scaled])))
+
+
+def any_limit(rng, algorithm):
+    period = any_scale(rng, 1000, 366 * DAY)
+    count = any_scale(rng, 0, 10_000 if algorithm == SLIDING_LOG else MAX_AMOUNT)
+    capacity = count
+    if algorithm <= LEAKY_BUCKET and count > 0:
+        capacity = any_scale(rng, 1, min(MAX_AMOUNT, count * CENTURY // period))
+    return Limit(algorithm, count, capacity, period)
+
+
+def any_cost(rng, limit):
+    share = rng.randint(0, limit.capacity // rng.choice([1, 3, 20]) + 1)
+    extreme = rng.choice([0, limit.capacity, limit.capacity + 1, MAX_AMOUNT])
+    return min(MAX_AMOUNT, rng.choice([1, share, share, share, extreme]))
+
+
+def any_pause(rng, now, limit):
+    unit = limit.period // max(1, limit.count)
+    to_window_end = limit.period - now % limit.period
+    return rng.choice([0, 0, 1, unit, unit + 1, rng.randint(0, limit.period // 8),
+                       rng.randint(0, limit.period // 8), to_window_end - 1, to_window_end,
+                       rng.choice([limit.period, 2 * limit.period, 0, 0])])
+
+
+def any_request(rng, now, limits, past):
+    limit = rng.choice(limits)
+    operation = rng.choice([TAKE] * 12 + [PEEK, PEEK, CHARGE, REFUND, REFUND, REFUND, RESET])
+    if operation == TAKE and len(limits) > 1:
+        chosen = rng.choices(limits, k=rng.randint(2, 4))
+        return [Check(TAKE, each, rng.randrange(2), any_cost(rng, each)) for each in chosen]
+    charged_at = rng.choice([ANY_TIME, rng.choice(past[-6:] or [now])])
+    return [Check(operation, limit, 0, any_cost(rng, limit), charged_at)]
+
+
+def make_timeline(rng, limits):
+    """Returns the steps, the model's answers, and the steps that probe a retry's edge."""
+    model, timeline, expected, edges = Model(), [], [], []
+
+    def step(now, checks):
+        timeline.append((now, checks))
+        expected.append(model.run(now, checks))
+
+    now = rng.choice([0, 1_800_000_000 * 10**6, LAST_TIME - 60 * limits[0].period])
+    past = []
+    while len(past) < 60 and now <= LAST_TIME:
+        checks = any_request(rng, now, limits, past)
+        step(now, checks)
+        past.append(now)
+        wait = max(verdict.retry_after for verdict in expected[-1])
+        if 0 < wait != NEVER and now + wait <= LAST_TIME and rng.random() < 0.4:
+            edges.append(len(timeline))
+            step(now + wait - 1, checks)
+            now += wait
+            step(now, checks)
+        now += any_pause(rng, now, rng.choice(limits))
+    return timeline, expected, edges
+
+
+def compare(rng, limits):
+    timeline, expected, edges = make_timeline(rng, limits)
+    answers = run_in_store(timeline)
+    for index, (got, wanted) in enumerate(zip(answers, expected)):
+        assert got == wanted, f"step {index} of {timeline[:index + 1]}"
+    for index in edges:
+        assert not all(verdict.allowed for verdict in answers[index]), "passed 1 µs early"
+        assert all(verdict.allowed for verdict in answers[index + 1]), "refused at retry after"
+    return len(edges)
+
+
+@pytest.mark.parametrize("algorithm", range(5), ids=ALGORITHMS)
+def test_one_limit_agrees_with_the_model_and_retry_after_is_exact(algorithm):
+    rng = random.Random(algorithm)
+    assert sum(compare(rng, [any_limit(rng, algorithm)]) for _ in range(100)) > 100
+
+
+def test_several_limits_pass_all_or_spend_from_none():
+    rng = random.Random(5)
+    edges = 0
+    for _ in range(80):
+        edges += compare(rng, [any_limit(rng, algorithm) for algorithm in rng.sample(range(5), 3)])
+    assert edges > 40
+
+
+def test_a_log_charged_far_beyond_its_room_still_gives_exact_waits():
+    limit = Limit(SLIDING_LOG, 10_000, 10_000, 10**6)
+    timeline = [(now, [Check(CHARGE, limit, 0, 1)]) for now in range(20_000)]
+    timeline.append((20_000, [Check(TAKE, limit, 0, 1)]))
+    assert run_in_store(timeline)[-1] == [Verdict(False, 0, 990_000, 999_999, 0, 20_000)]

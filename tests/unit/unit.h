@@ -1,0 +1,11 @@
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(void **state)
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
