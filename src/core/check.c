@@ -17,7 +17,7 @@ struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorit
     return scope;
 }
 
-static bool matters_more(const struct check *a, const struct check *b) {
+bool lg_check_matters_more(const struct check *a, const struct check *b) {
     if (a->verdict.allowed != b->verdict.allowed)
         return !a->verdict.allowed;
     if (!a->verdict.allowed)
@@ -33,7 +33,7 @@ static bool matters_more(const struct check *a, const struct check *b) {
 const struct check *lg_checks_reported(const struct check *checks, size_t count) {
     const struct check *reported = NULL;
     for (size_t i = 0; i < count; i++)
-        if (!checks[i].shadow && (!reported || matters_more(&checks[i], reported)))
+        if (!checks[i].shadow && (!reported || lg_check_matters_more(&checks[i], reported)))
             reported = &checks[i];
     return reported;
 }

@@ -52,6 +52,9 @@ struct check {
 struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorithm,
                       int64_t period_us);
 
+/* Whether a client should hear of `a` rather than `b`. */
+bool lg_check_matters_more(const struct check *a, const struct check *b);
+
 /* The check that speaks for a request, or NULL if all are in shadow. */
 const struct check *lg_checks_reported(const struct check *checks, size_t count);
 

@@ -48,10 +48,7 @@ static void log_add(struct counter *counter, const struct check *check) {
         ring_at(ring, ring->length - 1)->value += entry.value;
         return;
     }
-    /* Without room, the oldest cost joins the next oldest: it counts longer, never shorter. */
-    uint64_t displaced = ring->length == ring->room ? ring_pop(ring).value : 0;
-    ring_insert(ring, entry);
-    ring_at(ring, 0)->value += displaced;
+    ring_append_cost(ring, entry);
 }
 
 static void log_subtract(struct counter *counter, const struct check *check) {

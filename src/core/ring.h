@@ -34,6 +34,13 @@ static inline void ring_insert(struct ring *ring, struct ring_entry entry) {
     *ring_at(ring, index) = entry;
 }
 
+/* Without room, the oldest cost joins the next oldest: it counts longer, never shorter. */
+static inline void ring_append_cost(struct ring *ring, struct ring_entry entry) {
+    uint64_t displaced = ring->length == ring->room ? ring_pop(ring).value : 0;
+    ring_insert(ring, entry);
+    ring_at(ring, 0)->value += displaced;
+}
+
 /* Closes the gap from the nearer end. Entries before `index` keep their indexes. */
 static inline void ring_remove(struct ring *ring, uint32_t index) {
     if (index < ring->length / 2) {

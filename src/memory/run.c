@@ -28,15 +28,15 @@ static bool asks_for_room(const struct check *check) {
     return check->operation == OPERATION_TAKE || check->operation == OPERATION_PEEK;
 }
 
-/* A client's ban has its counter's id, and so its segment, under another tag. */
 static void begin(struct visit *visit, struct table *table, const struct check *check,
                   const struct rate *rate, int64_t now_us) {
-    struct fingerprint fingerprint = {check->fingerprint[0], (uint32_t)check->fingerprint[1]};
-    fingerprint.tag ^= rate->algorithm == ALGORITHM_BAN;
+    struct fingerprint fingerprint = {check->fingerprint[0], (uint32_t)check->fingerprint[1],
+                                      rate->algorithm};
     visit->segment = table_segment(table, fingerprint.id);
     visit->budget = &table->budget;
     visit->now_us = now_us;
-    lg_visit_begin(visit, fingerprint, rate);
+    lg_visit_begin(visit, fingerprint);
+    visit->rewound = lg_counter_advance(&visit->open.counter, rate, now_us);
 }
 
 static int64_t ban_left(struct table *table, const struct check *check, int64_t now_us) {
@@ -108,9 +108,10 @@ static void conclude(struct visit *visit, struct check *check, bool request_pass
     if (applies) {
         bool adds = check->operation == OPERATION_TAKE || check->operation == OPERATION_CHARGE;
         if (adds && check->cost > 0 && algorithm_has_ring(check->rate.algorithm))
-            lg_visit_grow_ring(visit, &check->rate);
+            lg_visit_grow_ring(
+                visit, share_of(visit->open.counter.amount + check->cost, check->rate.capacity));
         lg_counter_apply(&visit->open.counter, check);
-        visit->segment->changes++;
+        visit->segment->changes += check->rate.algorithm != ALGORITHM_IN_FLIGHT;
     }
     lg_counter_describe(&visit->open.counter, check);
     /*

@@ -24,7 +24,8 @@ struct slot *lg_segment_find(const struct segment *segment, struct fingerprint f
     struct slot *slots = segment->slots;
     uint32_t size = segment->size;
     for (uint32_t i = segment_home(fingerprint.id, size); slots[i].id; i = next_index(i, size))
-        if (slots[i].id == fingerprint.id && slots[i].tag == fingerprint.tag)
+        if (slots[i].id == fingerprint.id && slots[i].tag == fingerprint.tag &&
+            slots[i].algorithm == fingerprint.algorithm)
             return &slots[i];
     return NULL;
 }

@@ -22,8 +22,8 @@ static uint32_t encode_share(float share) {
     return bits > SHARE_LOWEST_CODE ? bits - SHARE_LOWEST_CODE : 0;
 }
 
-static float decode_share(uint32_t code) {
-    uint32_t bits = (code + SHARE_LOWEST_CODE) << SHARE_DROPPED_BITS;
+float lg_slot_share(const struct slot *slot) {
+    uint32_t bits = (slot->share + SHARE_LOWEST_CODE) << SHARE_DROPPED_BITS;
     float share;
     memcpy(&share, &bits, sizeof share);
     return share;
@@ -62,7 +62,7 @@ void lg_slot_unpack(const struct slot *slot, struct open_counter *open) {
         open->spill = spill_of(slot);
         counter->amount = open->spill->amount;
         counter->ring = open->spill->ring;
-    } else if (algorithm_has_ring(open->algorithm)) {
+    } else if (algorithm_has_ring(open->fingerprint.algorithm)) {
         open->only_entry =
             (struct ring_entry){counter->stamp_us + (int64_t)counter->extra, counter->amount};
         counter->ring = (struct ring){.entries = &open->only_entry, .room = 1, .length = 1};
@@ -78,15 +78,15 @@ struct slot lg_slot_pack(const struct open_counter *open, int64_t life_us, float
         open->spill->ring = counter->ring;
         amount = (uint64_t)(uintptr_t)open->spill >> 32;
         extra = (uint32_t)(uintptr_t)open->spill;
-    } else if (algorithm_has_ring(open->algorithm)) {
+    } else if (algorithm_has_ring(open->fingerprint.algorithm)) {
         amount = open->only_entry.value;
         extra = (uint64_t)(open->only_entry.time_us - counter->stamp_us);
     }
     return (struct slot){
         .id = open->fingerprint.id,
         .tag = LOW_BITS(open->fingerprint.tag, SLOT_TAG_BITS),
-        .algorithm = open->algorithm,
-        .stamp_us = counter->stamp_us & MAX_TIME,
+        .algorithm = open->fingerprint.algorithm,
+        .stamp_us = LOW_BITS((uint64_t)counter->stamp_us, SLOT_STAMP_BITS),
         .amount = LOW_BITS(amount, COUNTER_AMOUNT_BITS),
         .extra = LOW_BITS(extra, COUNTER_EXTRA_BITS),
         .spilled = open->spill != NULL,
@@ -100,7 +100,7 @@ float lg_slot_worth(const struct slot *slot, int64_t now_us) {
         return WORTH_OF_EXPIRED;
     if (slot->algorithm == ALGORITHM_BAN || slot->algorithm == ALGORITHM_IN_FLIGHT)
         return WORTH_OF_BANS_AND_LEASES;
-    float share = decode_share(slot->share);
+    float share = lg_slot_share(slot);
     int64_t age = now_us - (int64_t)slot->stamp_us;
     /* Only a bucket's decline is known without its limit. The others keep their last share. */
     if (algorithm_is_bucket(slot->algorithm) && age > 0)

@@ -5,6 +5,7 @@
 #include "memory/budget.h"
 
 #define SLOT_TAG_BITS 19
+#define SLOT_STAMP_BITS 53
 #define SLOT_SHARE_BITS 11
 #define SLOT_LIFE_BITS 20
 #define SLOT_LIFE_FRACTION_BITS 14
@@ -12,13 +13,14 @@
 struct fingerprint {
     uint64_t id; /* never 0, which marks a free slot */
     uint32_t tag;
+    enum algorithm algorithm; /* all that tells a client's ban from its counter */
 };
 
 /* `life` and `share` let the table expire and rank a counter without knowing its limit. */
 struct slot {
     uint64_t id;
 
-    uint64_t stamp_us : 53;
+    uint64_t stamp_us : SLOT_STAMP_BITS;
     uint64_t share : SLOT_SHARE_BITS; /* of the capacity, used at the stamp: a small float */
 
     uint64_t amount : COUNTER_AMOUNT_BITS;
@@ -42,7 +44,6 @@ struct spill {
 /* A counter while it is worked on. It may point into itself, so it is never copied. */
 struct open_counter {
     struct fingerprint fingerprint;
-    enum algorithm algorithm;
     struct counter counter;
     struct spill *spill;
     struct ring_entry only_entry;
@@ -58,10 +59,12 @@ static inline bool slot_has_expired(const struct slot *slot, int64_t now_us) {
     return slot->life == 0 || now_us - (int64_t)slot->stamp_us >= slot_life(slot);
 }
 
-/* Sets the counter and the spill from a slot of the same algorithm. */
+/* Sets the counter and the spill from the slot with that fingerprint. */
 void lg_slot_unpack(const struct slot *slot, struct open_counter *open);
 
 struct slot lg_slot_pack(const struct open_counter *open, int64_t life_us, float share);
+
+float lg_slot_share(const struct slot *slot);
 
 /* How much would be lost by forgetting this slot: the lowest goes first. */
 float lg_slot_worth(const struct slot *slot, int64_t now_us);

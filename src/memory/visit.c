@@ -1,19 +1,13 @@
 #include "memory/visit.h"
 
-/*
- * Only charges can fill a log beyond its count. Its oldest entries then merge, which changes no
- * decision, since the entries after them exceed any count on their own.
- */
-#define MAX_LOG_ROOM 16384
 #define MAX_LEASE_ROOM (UINT32_C(1) << 24)
 #define MAX_EVICTIONS_FOR_ONE_RING 8
 
 _Static_assert(MAX_LOG_ROOM > LG_MAX_LOG_COUNT + 1, "merged entries must not matter");
 
-void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint, const struct rate *rate) {
+void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint) {
     struct open_counter *open = &visit->open;
     open->fingerprint = fingerprint;
-    open->algorithm = rate->algorithm;
     open->spill = NULL;
     open->only_entry = (struct ring_entry){0};
     open->counter = (struct counter){.stamp_us = visit->now_us,
@@ -25,22 +19,20 @@ void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint, const s
         if (slot_has_expired(visit->slot, visit->now_us))
             open->counter.amount = open->counter.extra = open->counter.ring.length = 0;
     }
-    visit->rewound = lg_counter_advance(&open->counter, rate, visit->now_us);
 }
 
-void lg_visit_grow_ring(struct visit *visit, const struct rate *rate) {
+void lg_visit_grow_ring(struct visit *visit, float share) {
     struct open_counter *open = &visit->open;
     uint32_t room = open->counter.ring.room;
-    uint32_t most = rate->algorithm == ALGORITHM_SLIDING_LOG ? MAX_LOG_ROOM : MAX_LEASE_ROOM;
+    uint32_t most =
+        open->fingerprint.algorithm == ALGORITHM_SLIDING_LOG ? MAX_LOG_ROOM : MAX_LEASE_ROOM;
     budget_expect_rings(visit->budget);
     if (open->counter.ring.length < room || room >= most)
         return;
     for (int evictions = 0; !lg_ring_resize(open, room * 2, visit->budget); evictions++) {
         struct open_counter outline = {.fingerprint = open->fingerprint,
-                                       .algorithm = open->algorithm,
                                        .counter.stamp_us = visit->now_us};
-        struct slot needy = lg_slot_pack(&outline, rate->period_us,
-                                         share_of(open->counter.amount + 1, rate->capacity));
+        struct slot needy = lg_slot_pack(&outline, LG_MAX_PERIOD, share);
         if (evictions == MAX_EVICTIONS_FOR_ONE_RING ||
             !lg_segment_evict_ring(visit->segment, &needy, visit->budget, visit->now_us))
             return;

@@ -3,6 +3,12 @@
 
 #include "memory/segment.h"
 
+/*
+ * Only charges can fill a log beyond its count. Its oldest entries then merge, which changes no
+ * decision, since the entries after them exceed any count on their own.
+ */
+#define MAX_LOG_ROOM 16384
+
 struct visit {
     struct segment *segment;
     struct budget *budget;
@@ -12,11 +18,14 @@ struct visit {
     struct open_counter open;
 };
 
-/* Reads the counter as of now. The caller has set `segment`, `budget` and `now_us`. */
-void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint, const struct rate *rate);
+/* Reads the counter as it was stored. The caller has set `segment`, `budget` and `now_us`. */
+void lg_visit_begin(struct visit *visit, struct fingerprint fingerprint);
 
-/* Tries to make room for one more entry in the counter's ring. The visit must then be saved. */
-void lg_visit_grow_ring(struct visit *visit, const struct rate *rate);
+/*
+ * Tries to make room for one more entry in the counter's ring, if need be at the cost of rings
+ * with a smaller share. The visit must then be saved.
+ */
+void lg_visit_grow_ring(struct visit *visit, float share);
 
 /* Stores the counter, which is empty after `life_us`. Not saving a visit changes nothing. */
 void lg_visit_save(struct visit *visit, int64_t life_us, float share);

@@ -1,0 +1,170 @@
+#include "base/address.h"
+
+#include <arpa/inet.h>
+#include <glib.h>
+
+#define V4_OFFSET 12
+
+static const unsigned char V4_MAPPED[V4_OFFSET] = {[10] = 0xff, [11] = 0xff};
+
+static struct address from_v4(struct in_addr v4) {
+    struct address address;
+    memcpy(address.bytes, V4_MAPPED, V4_OFFSET);
+    memcpy(address.bytes + V4_OFFSET, &v4, sizeof v4);
+    return address;
+}
+
+static bool parse_bare(struct span text, struct address *address) {
+    char copy[INET6_ADDRSTRLEN] = {0};
+    if (text.size >= sizeof copy || span_has(text, '\0'))
+        return false;
+    memcpy(copy, text.data, text.size);
+    struct in_addr v4;
+    if (inet_pton(AF_INET, copy, &v4) != 1)
+        return inet_pton(AF_INET6, copy, address->bytes) == 1;
+    *address = from_v4(v4);
+    return true;
+}
+
+/* Returns the host, and leaves in `port` all that follows it, colon included. */
+static struct span split_port(struct span text, struct span *port) {
+    size_t bracket = span_find(text, ']');
+    if (bracket < text.size && text.data[0] == '[') {
+        *port = span_after(text, bracket + 1);
+        return span_after(span_first(text, bracket), 1);
+    }
+    size_t colon = span_find(text, ':');
+    if (colon < text.size && span_has(span_after(text, colon + 1), ':'))
+        colon = text.size;
+    *port = span_after(text, colon);
+    return span_first(text, colon);
+}
+
+static bool parse_port(struct span digits, uint16_t *port) {
+    uint64_t number;
+    bool valid = span_to_number(digits, UINT16_MAX + 1, &number) && number <= UINT16_MAX;
+    *port = (uint16_t)number;
+    return valid;
+}
+
+static bool parse_colon_port(struct span text, uint16_t *port) {
+    return text.size > 0 && text.data[0] == ':' && parse_port(span_after(text, 1), port);
+}
+
+bool address_parse(struct span text, struct address *address) {
+    struct span port_text;
+    uint16_t port;
+    struct span host = split_port(text, &port_text);
+    return (port_text.size == 0 || parse_colon_port(port_text, &port)) &&
+           parse_bare(span_before(host, '%'), address);
+}
+
+bool address_is_v4(struct address address) {
+    return memcmp(address.bytes, V4_MAPPED, V4_OFFSET) == 0;
+}
+
+struct address address_masked(struct address address, unsigned prefix) {
+    if (prefix < 128) {
+        address.bytes[prefix / 8] &= (unsigned char)(0xff00U >> prefix % 8);
+        memset(address.bytes + prefix / 8 + 1, 0, 15 - prefix / 8);
+    }
+    return address;
+}
+
+struct address_text address_format(struct address address) {
+    struct address_text result;
+    if (address_is_v4(address))
+        inet_ntop(AF_INET, address.bytes + V4_OFFSET, result.text, sizeof result.text);
+    else
+        inet_ntop(AF_INET6, address.bytes, result.text, sizeof result.text);
+    return result;
+}
+
+bool range_parse(struct span text, struct range *range) {
+    struct span host = span_before(text, '/');
+    uint64_t bits = span_has(host, ':') ? 128 : 32;
+    uint64_t prefix = bits;
+    if (!parse_bare(host, &range->first) ||
+        (host.size < text.size && !span_to_number(span_after(text, host.size + 1), 999, &prefix)) ||
+        prefix > bits)
+        return false;
+    range->prefix = (unsigned)(prefix + 128 - bits);
+    range->first = address_masked(range->first, range->prefix);
+    return true;
+}
+
+bool ranges_contain(struct ranges ranges, struct address address) {
+    for (size_t i = 0; i < ranges.count; i++) {
+        const struct range *range = &ranges.items[i];
+        struct address masked = address_masked(address, range->prefix);
+        /* ::/0 is all of IPv6, not IPv4 as well. */
+        if (memcmp(&masked, &range->first, sizeof masked) == 0 &&
+            address_is_v4(address) == address_is_v4(range->first))
+            return true;
+    }
+    return false;
+}
+
+union endpoint endpoint_of(struct address address, uint16_t port) {
+    union endpoint endpoint;
+    memset(&endpoint, 0, sizeof endpoint);
+    if (address_is_v4(address)) {
+        endpoint.v4.sin_family = AF_INET;
+        endpoint.v4.sin_port = htons(port);
+        memcpy(&endpoint.v4.sin_addr, address.bytes + V4_OFFSET, sizeof endpoint.v4.sin_addr);
+    } else {
+        endpoint.v6.sin6_family = AF_INET6;
+        endpoint.v6.sin6_port = htons(port);
+        memcpy(&endpoint.v6.sin6_addr, address.bytes, sizeof address.bytes);
+    }
+    return endpoint;
+}
+
+bool endpoint_parse(const char *text, union endpoint *endpoint) {
+    memset(endpoint, 0, sizeof *endpoint);
+    if (g_str_has_prefix(text, "unix:")) {
+        endpoint->local.sun_family = AF_UNIX;
+        size_t room = sizeof endpoint->local.sun_path;
+        size_t size = g_strlcpy(endpoint->local.sun_path, text + strlen("unix:"), room);
+        return size > 0 && size < room;
+    }
+    uint16_t port;
+    struct address address = from_v4((struct in_addr){htonl(INADDR_LOOPBACK)});
+    if (!parse_port(span_of(text), &port)) {
+        struct span port_text;
+        struct span host = split_port(span_of(text), &port_text);
+        if (!parse_colon_port(port_text, &port) ||
+            !(span_equal_nocase(host, SPAN("localhost")) || parse_bare(host, &address)))
+            return false;
+    }
+    *endpoint = endpoint_of(address, port);
+    return true;
+}
+
+socklen_t endpoint_size(const union endpoint *endpoint) {
+    if (endpoint->any.sa_family == AF_UNIX)
+        return sizeof endpoint->local;
+    return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
+}
+
+struct address endpoint_address(const union endpoint *endpoint) {
+    if (endpoint->any.sa_family == AF_INET)
+        return from_v4(endpoint->v4.sin_addr);
+    struct address address = {0};
+    if (endpoint->any.sa_family == AF_INET6)
+        memcpy(address.bytes, &endpoint->v6.sin6_addr, sizeof address.bytes);
+    return address;
+}
+
+struct address_text endpoint_format(const union endpoint *endpoint) {
+    struct address_text result;
+    struct address_text host = address_format(endpoint_address(endpoint));
+    size_t room = sizeof result.text;
+    if (endpoint->any.sa_family == AF_UNIX)
+        g_snprintf(result.text, room, "unix:%s", endpoint->local.sun_path);
+    else if (endpoint->any.sa_family == AF_INET)
+        g_snprintf(result.text, room, "%s:%u", host.text, ntohs(endpoint->v4.sin_port));
+    else
+        g_snprintf(result.text, room, "[%s]:%u", host.text, ntohs(endpoint->v6.sin6_port));
+    return result;
+}

@@ -1,0 +1,51 @@
+/* IP addresses and ranges, and the addresses of sockets. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/un.h>
+
+#include "base/span.h"
+
+/* IPv4 is held in its IPv6-mapped form, so both spellings are one client. */
+struct address {
+    unsigned char bytes[16];
+};
+
+struct range {
+    struct address first;
+    unsigned prefix; /* of 128 bits */
+};
+
+struct ranges {
+    struct range *items;
+    size_t count;
+};
+
+union endpoint {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+};
+
+struct address_text {
+    char text[sizeof(struct sockaddr_un) + 8];
+};
+
+/* Also reads what proxies report: a port, brackets or a zone are dropped. */
+bool address_parse(struct span text, struct address *address);
+bool address_is_v4(struct address address);
+struct address address_masked(struct address address, unsigned prefix);
+struct address_text address_format(struct address address);
+
+/* An address, with or without /PREFIX. */
+bool range_parse(struct span text, struct range *range);
+bool ranges_contain(struct ranges ranges, struct address address);
+
+union endpoint endpoint_of(struct address address, uint16_t port);
+/* PORT (on loopback), ADDRESS:PORT, localhost:PORT or unix:PATH. */
+bool endpoint_parse(const char *text, union endpoint *endpoint);
+socklen_t endpoint_size(const union endpoint *endpoint);
+/* A Unix socket gives the unspecified address, ::. */
+struct address endpoint_address(const union endpoint *endpoint);
+struct address_text endpoint_format(const union endpoint *endpoint);

@@ -1,0 +1,70 @@
+/* A queue of bytes. It starts zeroed, and has no bound of its own: each user sets one. */
+#pragma once
+
+#include "base/span.h"
+
+struct buffer {
+    char *data;
+    size_t start;
+    size_t end;
+    size_t room;
+};
+
+void buffer_grow(struct buffer *buffer, size_t more);
+void buffer_free(struct buffer *buffer);
+void buffer_add_number(struct buffer *buffer, uint64_t number);
+void buffer_add_lowered(struct buffer *buffer, struct span text);
+
+static inline size_t buffer_size(const struct buffer *buffer) {
+    return buffer->end - buffer->start;
+}
+
+/* Valid until the buffer next grows. */
+static inline struct span buffer_span(const struct buffer *buffer) {
+    return buffer->data ? (struct span){buffer->data + buffer->start, buffer_size(buffer)}
+                        : SPAN("");
+}
+
+/* Returns where to write up to `more` bytes; then add their number to `end`. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t more) {
+    if (!buffer->data || buffer->room - buffer->end < more)
+        buffer_grow(buffer, more);
+    return buffer->data + buffer->end;
+}
+
+static inline void buffer_add(struct buffer *buffer, struct span bytes) {
+    if (bytes.size == 0)
+        return;
+    memcpy(buffer_reserve(buffer, bytes.size), bytes.data, bytes.size);
+    buffer->end += bytes.size;
+}
+
+static inline void buffer_add_char(struct buffer *buffer, char c) {
+    *buffer_reserve(buffer, 1) = c;
+    buffer->end++;
+}
+
+static inline void buffer_add_text(struct buffer *buffer, const char *text) {
+    buffer_add(buffer, span_of(text));
+}
+
+static inline void buffer_truncate(struct buffer *buffer, size_t size) {
+    buffer->end = buffer->start + size;
+}
+
+static inline void buffer_clear(struct buffer *buffer) {
+    buffer->start = buffer->end = 0;
+}
+
+static inline void buffer_consume(struct buffer *buffer, size_t size) {
+    buffer->start += size;
+    if (buffer->start == buffer->end)
+        buffer_clear(buffer);
+}
+
+/* Empties a buffer that is kept for reuse, so that one large request does not pin its memory. */
+static inline void buffer_recycle(struct buffer *buffer) {
+    if (buffer->room > 4096)
+        buffer_free(buffer);
+    buffer_clear(buffer);
+}

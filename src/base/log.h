@@ -1,0 +1,22 @@
+/* Messages for the operator, on standard error. Each is one line of plain text. */
+#pragma once
+
+#include <glib.h>
+#include <stdatomic.h>
+
+#include "base/span.h"
+
+void log_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* For what traffic can cause again and again: says it at most once in ten seconds. */
+#define LOG_SELDOM(...)                                                                            \
+    do {                                                                                           \
+        static atomic_llong quiet_until_us;                                                        \
+        if (log_is_due(&quiet_until_us))                                                           \
+            log_line(__VA_ARGS__);                                                                 \
+    } while (0)
+
+bool log_is_due(atomic_llong *quiet_until_us);
+
+/* A copy to free, with control characters and invalid UTF-8 spelled as escapes. */
+char *printable(struct span text);

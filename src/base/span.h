@@ -1,0 +1,133 @@
+/* Bytes that belong to someone else. They need not end in NUL, and may contain it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+    const char *data;
+    size_t size;
+};
+
+#define SPAN_INIT(literal)                                                                         \
+    { "" literal, sizeof(literal) - 1 }
+#define SPAN(literal) ((struct span)SPAN_INIT(literal))
+/* For printf's %.*s. */
+#define SPAN_ARGS(span) (int)(span).size, (span).data
+
+/* An HTTP header field. */
+struct field {
+    struct span name;
+    struct span value;
+};
+
+struct fields {
+    const struct field *items;
+    size_t count;
+};
+
+static inline struct span span_of(const char *text) {
+    return (struct span){text, strlen(text)};
+}
+
+static inline struct span span_first(struct span span, size_t size) {
+    return (struct span){span.data, size < span.size ? size : span.size};
+}
+
+static inline struct span span_after(struct span span, size_t size) {
+    return (struct span){span.data + size, span.size - size};
+}
+
+static inline char ascii_lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
+
+static inline bool span_equal(struct span a, struct span b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool span_equal_nocase(struct span a, struct span b) {
+    if (a.size != b.size)
+        return false;
+    for (size_t i = 0; i < a.size; i++)
+        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    return true;
+}
+
+static inline bool span_starts_nocase(struct span span, struct span prefix) {
+    return span_equal_nocase(span_first(span, prefix.size), prefix);
+}
+
+static inline bool span_ends_nocase(struct span span, struct span suffix) {
+    return span.size >= suffix.size &&
+           span_equal_nocase(span_after(span, span.size - suffix.size), suffix);
+}
+
+/* The index of the first `c`, or the size. */
+static inline size_t span_find(struct span span, char c) {
+    const char *found = span.size ? memchr(span.data, c, span.size) : NULL;
+    return found ? (size_t)(found - span.data) : span.size;
+}
+
+static inline bool span_has(struct span span, char c) {
+    return span_find(span, c) < span.size;
+}
+
+static inline struct span span_before(struct span span, char c) {
+    return span_first(span, span_find(span, c));
+}
+
+/* Takes the text up to the next separator off the front of `rest`, and the separator too. */
+static inline struct span span_cut(struct span *rest, char separator) {
+    struct span item = span_before(*rest, separator);
+    *rest = span_after(*rest, item.size + (item.size < rest->size));
+    return item;
+}
+
+static inline bool ascii_is_space(char c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static inline struct span span_trim(struct span span) {
+    while (span.size > 0 && ascii_is_space(span.data[0]))
+        span = span_after(span, 1);
+    while (span.size > 0 && ascii_is_space(span.data[span.size - 1]))
+        span.size--;
+    return span;
+}
+
+/* Reads decimal digits and nothing else. A number above `most` becomes `most`. */
+static inline bool span_to_number(struct span span, uint64_t most, uint64_t *number) {
+    *number = 0;
+    for (size_t i = 0; i < span.size; i++) {
+        unsigned digit = (unsigned)(span.data[i] - '0');
+        if (digit > 9)
+            return false;
+        if (__builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, digit, number) || *number > most)
+            *number = most;
+    }
+    return span.size > 0;
+}
+
+/* The first field of this name, or NULL. */
+static inline const struct field *fields_find(struct fields fields, struct span name) {
+    for (size_t i = 0; i < fields.count; i++)
+        if (span_equal_nocase(fields.items[i].name, name))
+            return &fields.items[i];
+    return NULL;
+}
+
+/* CGI, WSGI, Rack and PHP give applications X_Api_Key and X-Api-Key under one name. */
+static inline bool field_names_alike(struct span a, struct span b) {
+    if (a.size != b.size)
+        return false;
+    for (size_t i = 0; i < a.size; i++)
+        if ((a.data[i] == '_' ? '-' : ascii_lower(a.data[i])) !=
+            (b.data[i] == '_' ? '-' : ascii_lower(b.data[i])))
+            return false;
+    return true;
+}

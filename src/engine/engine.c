@@ -1,0 +1,154 @@
+#include "engine/engine.h"
+
+#include <sodium.h>
+
+struct engine *engine_new(struct store *store) {
+    struct engine *engine = g_new0(struct engine, 1);
+    engine->store = store;
+    /* Threads and nodes count from far apart, so their leases differ. */
+    randombytes_buf(&engine->last_lease, sizeof engine->last_lease);
+    return engine;
+}
+
+void engine_free(struct engine *engine) {
+    facts_free(&engine->facts);
+    calendar_cache_clear(&engine->calendars);
+    g_free(engine);
+}
+
+void decision_free(struct decision *decision) {
+    g_free(decision->call.checks);
+    g_free(decision->reasons);
+    buffer_free(&decision->clients);
+}
+
+void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason,
+                       int64_t wall_us) {
+    check->rate.window =
+        calendar_window_cached(&engine->calendars, reason->zone, reason->rule->unit, wall_us);
+}
+
+static GTimeZone *zone_for(const struct rule *rule, struct facts *facts) {
+    if (rule->algorithm != ALGORITHM_QUOTA || !facts->policy->customers.has_zones ||
+        key_has(&rule->key, SOURCE_GLOBAL))
+        return rule->zone;
+    const struct customer *customer = facts_caller(facts)->listed;
+    return customer && customer->zone ? customer->zone : rule->zone;
+}
+
+/* The client is what `decision->clients` holds from `client_offset` on. */
+static void add_check(struct engine *engine, struct decision *decision, const struct rule *rule,
+                      struct allowance allowance, size_t client_offset) {
+    if (decision->call.count == decision->room) {
+        decision->room = MAX(decision->room * 2, 2);
+        decision->call.checks = g_renew(struct check, decision->call.checks, decision->room);
+        decision->reasons = g_renew(struct reason, decision->reasons, decision->room);
+    }
+    struct reason *reason = &decision->reasons[decision->call.count];
+    struct check *check = &decision->call.checks[decision->call.count++];
+    *reason = (struct reason){rule, zone_for(rule, &engine->facts), client_offset,
+                              rule->cost_header.size > 0};
+    *check = (struct check){
+        .operation = OPERATION_TAKE,
+        .shadow = rule->shadow,
+        .rate = rule_rate(rule, allowance),
+        .scope = rule->scope,
+        .client_size = buffer_size(&decision->clients) - client_offset,
+        .cost = rule->cost,
+        .max_delay_us = engine->facts.policy->settings.timeouts.wait_us,
+        /* With count_status, a refusal may be due to requests that will all be refunded. */
+        .ban_us = rule->counted_statuses ? 0 : rule->ban_us,
+    };
+    if (rule->algorithm == ALGORITHM_IN_FLIGHT)
+        check->lease = ++engine->last_lease % MAX_LEASE + 1;
+    if (rule->algorithm == ALGORITHM_QUOTA)
+        engine_set_window(engine, check, reason, facts_wall_time(&engine->facts));
+}
+
+static struct span client_of(const struct decision *decision, size_t index) {
+    return span_first(
+        span_after(buffer_span(&decision->clients), decision->reasons[index].client_offset),
+        decision->call.checks[index].client_size);
+}
+
+static bool is_counted(const struct decision *decision, size_t first, struct span client) {
+    for (size_t i = first; i < decision->call.count; i++)
+        if (span_equal(client_of(decision, i), client))
+            return true;
+    return false;
+}
+
+/* Where readings of the path name different clients, each is counted: the app serves one. */
+static struct rejection match_rule(struct engine *engine, const struct rule *rule,
+                                   struct decision *decision) {
+    struct facts *facts = &engine->facts;
+    size_t first = decision->call.count;
+    for (size_t i = 0; i < facts->readings.count; i++) {
+        struct span reading = reading_at(&facts->readings, i);
+        struct captures captures;
+        if (!conditions_match(rule->match, facts, reading, &captures))
+            continue;
+        struct allowance allowance =
+            rule->has_replacements ? caller_allowance(facts_caller(facts), rule) : rule->allowance;
+        if (allowance.unlimited || conditions_excuse(rule->unless, facts))
+            break;
+        size_t offset = buffer_size(&decision->clients);
+        struct rejection rejection =
+            key_identify(&rule->key, facts, reading, &captures, &decision->clients);
+        if (!rejection.status &&
+            !is_counted(decision, first, span_after(buffer_span(&decision->clients), offset)))
+            add_check(engine, decision, rule, allowance, offset);
+        else
+            buffer_truncate(&decision->clients, offset);
+        if (rejection.status && rejection.status != STATUS_SKIP_RULE)
+            return rejection;
+        if (!key_has(&rule->key, SOURCE_PATH) && !key_has(&rule->key, SOURCE_PARAM))
+            break;
+    }
+    return facts->credentials_matter && facts->credentials_conflict ? CONFLICTING_VALUES
+                                                                    : (struct rejection){0};
+}
+
+static struct rejection match_rules(struct engine *engine, const struct policy *policy,
+                                    struct decision *decision) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
+        if (rule->only_when_named)
+            continue;
+        size_t count = decision->call.count;
+        engine->facts.credentials_matter = false;
+        struct rejection rejection = match_rule(engine, rule, decision);
+        /* A shadow never changes a response, so it passes over what it cannot judge. */
+        if (rejection.status == STATUS_NEEDS_BODY || (rejection.status && !rule->shadow))
+            return rejection;
+        if (rejection.status)
+            decision->call.count = count;
+    }
+    return (struct rejection){0};
+}
+
+struct rejection engine_match(struct engine *engine, const struct policy *policy,
+                              const struct request *request, struct decision *decision) {
+    decision->call.count = 0;
+    buffer_recycle(&decision->clients);
+    struct rejection rejection = facts_begin(&engine->facts, policy, request);
+    decision->exempt = !rejection.status && conditions_excuse(policy->exempt, &engine->facts);
+    if (!rejection.status && !decision->exempt)
+        rejection = match_rules(engine, policy, decision);
+    if (rejection.status)
+        decision->call.count = 0;
+    for (size_t i = 0; i < decision->call.count; i++)
+        decision->call.checks[i].client = client_of(decision, i).data;
+    return rejection;
+}
+
+bool engine_decide(struct engine *engine, struct decision *decision) {
+    return decision->call.count == 0 || engine->store->run(engine->store, &decision->call);
+}
+
+bool decision_allows(const struct decision *decision) {
+    for (size_t i = 0; i < decision->call.count; i++)
+        if (!decision->call.checks[i].verdict.allowed && !decision->call.checks[i].shadow)
+            return false;
+    return true;
+}

@@ -1,0 +1,139 @@
+/* A top-level field of a URL-encoded or JSON body. */
+#include <glib.h>
+#include <jansson.h>
+
+#include "policy/value.h"
+
+#define JSON_FLAGS                                                                                 \
+    (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
+/* Below this, a double tells whole numbers apart. */
+#define EXACT_DOUBLES 9e15
+
+enum body_kind { BODY_OTHER, BODY_FORM, BODY_JSON };
+
+static bool has_plain_charset(struct span parameters) {
+    while (parameters.size > 0) {
+        struct span value = span_cut(&parameters, ';');
+        if (!span_equal_nocase(span_trim(span_cut(&value, '=')), SPAN("charset")))
+            continue;
+        value = span_trim(value);
+        if (span_starts_nocase(value, SPAN("\"")))
+            value = span_before(span_after(value, 1), '"');
+        if (!span_equal_nocase(value, SPAN("utf-8")) && !span_equal_nocase(value, SPAN("utf8")) &&
+            !span_equal_nocase(value, SPAN("us-ascii")) &&
+            !span_equal_nocase(value, SPAN("iso-8859-1")))
+            return false;
+    }
+    return true;
+}
+
+static enum body_kind kind_of_type(struct span parameters) {
+    struct span type = span_trim(span_cut(&parameters, ';'));
+    if (!has_plain_charset(parameters))
+        return BODY_OTHER;
+    if (span_equal_nocase(type, SPAN("application/x-www-form-urlencoded")))
+        return BODY_FORM;
+    return span_equal_nocase(type, SPAN("application/json")) ||
+                   span_ends_nocase(type, SPAN("+json"))
+               ? BODY_JSON
+               : BODY_OTHER;
+}
+
+static enum body_kind kind_of_body(struct fields fields) {
+    enum body_kind kind = BODY_OTHER;
+    for (size_t i = 0; i < fields.count; i++) {
+        const struct field *field = &fields.items[i];
+        if (span_equal_nocase(field->name, SPAN("Content-Encoding")) &&
+            !span_equal_nocase(field->value, SPAN("identity")))
+            return BODY_OTHER;
+        if (field_names_alike(field->name, SPAN("Content-Type"))) {
+            enum body_kind named = kind_of_type(field->value);
+            if (named == BODY_OTHER || (kind != BODY_OTHER && kind != named))
+                return BODY_OTHER;
+            kind = named;
+        }
+    }
+    return kind;
+}
+
+static bool skip(struct span *json, char expected) {
+    *json = span_trim(*json);
+    bool found = json->size > 0 && json->data[0] == expected;
+    *json = span_after(*json, found);
+    return found;
+}
+
+static json_t *cut_json(struct span *json) {
+    json_error_t error;
+    json_t *value = json_loadb(json->data, json->size, JSON_FLAGS, &error);
+    if (value)
+        *json = span_after(*json, (size_t)error.position);
+    return value;
+}
+
+static bool offer_json(struct value *value, const json_t *member, struct span written) {
+    char digits[24];
+    double number = json_real_value(member);
+    if (json_is_string(member)) {
+        written = (struct span){json_string_value(member), json_string_length(member)};
+    } else if (json_is_null(member)) {
+        written.size = 0;
+    } else if (json_is_real(member) && ABS(number) < EXACT_DOUBLES &&
+               number == (double)(long long)number) {
+        /* 7, 7.0 and 0.7e1 are one client. */
+        g_snprintf(digits, sizeof digits, "%lld", (long long)number);
+        written = span_of(digits);
+    }
+    value_offer(value, written);
+    return !json_is_object(member) && !json_is_array(member);
+}
+
+/* Member by member, since a parsed object would hide a repeated name. */
+static bool from_json(struct value *value, struct span json, struct span name) {
+    if (!skip(&json, '{')) {
+        json_auto_t *other = cut_json(&json);
+        return other && span_trim(json).size == 0;
+    }
+    if (skip(&json, '}'))
+        return json.size == 0;
+    do {
+        json_auto_t *key = cut_json(&json);
+        if (!json_is_string(key) || !skip(&json, ':'))
+            return false;
+        struct span written = json;
+        json_auto_t *member = cut_json(&json);
+        written.size -= json.size;
+        struct span found = {json_string_value(key), json_string_length(key)};
+        if (!member ||
+            (span_equal_nocase(found, name) && !offer_json(value, member, span_trim(written))))
+            return false;
+    } while (skip(&json, ','));
+    return skip(&json, '}') && json.size == 0;
+}
+
+struct rejection value_from_body(struct value *value, const struct request *request,
+                                 struct span name) {
+    struct span body = request->body;
+    if (request->body_state == BODY_COMPLETE && body.size == 0)
+        return (struct rejection){0};
+    enum body_kind kind = kind_of_body(request->fields);
+    if (kind == BODY_OTHER)
+        return (struct rejection){415, "unsupported_media_type",
+                                  "The body must be uncompressed JSON or a URL-encoded form."};
+    if (request->body_state == BODY_UNREAD)
+        return (struct rejection){.status = STATUS_NEEDS_BODY};
+    if (request->body_state == BODY_TOO_LARGE)
+        return (struct rejection){413, "body_too_large", "The body is larger than 1 MiB."};
+
+    if (kind == BODY_FORM)
+        value_from_form(value, body, name);
+    if (span_starts_nocase(body, SPAN("\xef\xbb\xbf")))
+        body = span_after(body, 3);
+    /* Many applications parse JSON whatever its type says, and curl -d calls it a form. */
+    bool is_json = kind == BODY_JSON || span_starts_nocase(span_trim(body), SPAN("{"));
+    if (is_json && !from_json(value, body, name))
+        return (struct rejection){400, "bad_request",
+                                  "The body is not valid JSON, or the field that identifies the "
+                                  "client is not a single value."};
+    return (struct rejection){0};
+}

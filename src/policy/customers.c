@@ -1,0 +1,204 @@
+#include "policy/customers.h"
+
+#include <sodium.h>
+
+#include "config/tree.h"
+
+#define DIGEST_SIZE crypto_hash_sha256_BYTES
+#define DIGEST_PREFIX "sha256:"
+
+struct loading {
+    struct reader *reader;
+    struct customers *customers;
+    GHashTable *rules_by_name;
+    GHashTable *zones_by_name;
+};
+
+static guint digest_hash(gconstpointer digest) {
+    guint hash;
+    memcpy(&hash, digest, sizeof hash);
+    return hash;
+}
+
+static gboolean digest_equal(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, DIGEST_SIZE) == 0;
+}
+
+static void release_table(void *table) {
+    g_hash_table_unref(table);
+}
+
+static GHashTable *new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal) {
+    return pool_adopt(pool, g_hash_table_new(hash, equal), release_table);
+}
+
+static void *find_or_fail(struct reader *reader, const struct node *node, const char *what,
+                          const char *name, GHashTable *table) {
+    void *found = name ? g_hash_table_lookup(table, name) : NULL;
+    if (name && !found) {
+        g_autofree gpointer *names = g_hash_table_get_keys_as_array(table, NULL);
+        reader_fail_unknown(reader, node, what, name, (const char *const *)names);
+    }
+    return found;
+}
+
+static struct replacements read_replacements(struct loading *loading, const struct node *node) {
+    struct reader *reader = loading->reader;
+    size_t size = read_map(reader, node, NULL);
+    struct replacements limits = {size ? POOL_NEW(reader->pool, struct replacement, size) : NULL,
+                                  0};
+    for (size_t i = 0; i < size; i++) {
+        const struct node *name = node_key(node, i);
+        struct rule *rule = find_or_fail(reader, name, "rule", name->text, loading->rules_by_name);
+        if (!rule)
+            continue;
+        rule->has_replacements = true;
+        limits.items[limits.count++] =
+            (struct replacement){rule, rule_read_replacement(reader, node_value(node, i), rule)};
+    }
+    return limits;
+}
+
+static const struct plan *read_plan_name(struct loading *loading, const struct node *node) {
+    return find_or_fail(loading->reader, node, "plan", read_scratch_text(loading->reader, node),
+                        loading->customers->plans_by_name);
+}
+
+static void read_plans(struct loading *loading, const struct node *node) {
+    struct customers *customers = loading->customers;
+    struct pool *pool = loading->reader->pool;
+    customers->plan_count = read_map(loading->reader, node, NULL);
+    customers->plans = POOL_NEW(pool, struct plan, customers->plan_count);
+    for (size_t i = 0; i < customers->plan_count; i++) {
+        struct plan *plan = &customers->plans[i];
+        plan->name = pool_copy(pool, span_of(node_key(node, i)->text));
+        plan->limits = read_replacements(loading, node_value(node, i));
+        g_hash_table_insert(customers->plans_by_name, (char *)plan->name, plan);
+    }
+}
+
+/* No message here repeats the key. */
+static void read_key(struct loading *loading, const struct node *node, struct customer *customer) {
+    struct reader *reader = loading->reader;
+    const char *text = read_scratch_text(reader, node);
+    if (!text)
+        return;
+    struct span key = span_trim(span_of(text));
+    unsigned char *digest = pool_alloc(reader->pool, DIGEST_SIZE);
+    if (span_starts_nocase(key, SPAN(DIGEST_PREFIX))) {
+        struct span hex = span_trim(span_after(key, strlen(DIGEST_PREFIX)));
+        if (hex.size != 2 * (size_t)DIGEST_SIZE ||
+            sodium_hex2bin(digest, DIGEST_SIZE, hex.data, hex.size, NULL, NULL, NULL) != 0) {
+            reader_fail(reader, node, "'" DIGEST_PREFIX "' must be followed by 64 hex digits");
+            return;
+        }
+    } else if (key.size == 0 || node_is_empty(node)) {
+        reader_fail(reader, node, "the key is empty");
+        return;
+    } else {
+        crypto_hash_sha256(digest, (const unsigned char *)key.data, key.size);
+    }
+    const struct customer *owner = g_hash_table_lookup(loading->customers->by_key_digest, digest);
+    if (owner && owner != customer)
+        reader_fail(reader, node, "this key also belongs to customer '%.80s'", owner->name);
+    g_hash_table_insert(loading->customers->by_key_digest, digest, customer);
+}
+
+static GTimeZone *read_shared_zone(struct loading *loading, const struct node *node) {
+    if (!node || node->kind != NODE_TEXT)
+        return calendar_read_zone(loading->reader, node);
+    GTimeZone *zone = g_hash_table_lookup(loading->zones_by_name, node->text);
+    if (!zone) {
+        zone = calendar_read_zone(loading->reader, node);
+        g_hash_table_insert(loading->zones_by_name, (char *)node->text, zone);
+    }
+    return zone;
+}
+
+static void read_customer(struct loading *loading, const struct node *name,
+                          const struct node *node) {
+    struct reader *reader = loading->reader;
+    read_map(reader, node, WORDS("keys", "plan", "timezone", "limits"));
+    if (!*name->text)
+        reader_fail(reader, name, "a customer needs a name");
+    struct customer *customer = POOL_NEW(reader->pool, struct customer, 1);
+    customer->name = pool_copy(reader->pool, span_of(name->text));
+    customer->plan = read_plan_name(loading, node_get(node, "plan"));
+    customer->zone = read_shared_zone(loading, node_get(node, "timezone"));
+    loading->customers->has_zones |= customer->zone != NULL;
+    customer->limits = read_replacements(loading, node_get(node, "limits"));
+    const struct node *keys = node_get(node, "keys");
+    for (size_t i = 0; i < node_list_size(keys); i++)
+        read_key(loading, node_list_item(keys, i), customer);
+    g_hash_table_insert(loading->customers->by_name, (char *)customer->name, customer);
+}
+
+static const struct node *load_customers_file(struct reader *reader, const struct node *node) {
+    const char *path = read_input_path(reader, node);
+    const struct node *root = path ? tree_load(reader, path, node->place) : NULL;
+    /* More likely a file that is being written than the end of all customers. */
+    if (root && node_is_empty(root))
+        reader_fail(reader, root, "the file is empty; write {} for no customers");
+    return root;
+}
+
+void customers_read(struct reader *reader, const struct node *root, struct rule *rules,
+                    size_t rule_count, struct customers *customers) {
+    customers->plans_by_name = new_table(reader->pool, g_str_hash, g_str_equal);
+    customers->by_name = new_table(reader->pool, g_str_hash, g_str_equal);
+    customers->by_key_digest = new_table(reader->pool, digest_hash, digest_equal);
+    struct loading loading = {reader, customers,
+                              new_table(reader->scratch, g_str_hash, g_str_equal),
+                              new_table(reader->scratch, g_str_hash, g_str_equal)};
+    for (size_t i = 0; i < rule_count; i++)
+        g_hash_table_insert(loading.rules_by_name, (char *)rules[i].name, &rules[i]);
+
+    read_plans(&loading, node_get(root, "plans"));
+    customers->default_plan = read_plan_name(&loading, node_get(root, "default_plan"));
+    const struct node *list = node_get(root, "customers");
+    if (!node_is_empty(list) && list->kind == NODE_TEXT)
+        list = load_customers_file(reader, list);
+    for (size_t i = 0, count = read_map(reader, list, NULL); i < count; i++)
+        read_customer(&loading, node_key(list, i), node_value(list, i));
+}
+
+bool customers_have_keys(const struct customers *customers) {
+    return g_hash_table_size(customers->by_key_digest) > 0;
+}
+
+const struct customer *customers_find_by_key(const struct customers *customers, struct span key) {
+    if (key.size == 0)
+        return NULL;
+    unsigned char digest[DIGEST_SIZE];
+    crypto_hash_sha256(digest, (const unsigned char *)key.data, key.size);
+    return g_hash_table_lookup(customers->by_key_digest, digest);
+}
+
+const struct customer *customers_find_by_name(const struct customers *customers, const char *name) {
+    return g_hash_table_lookup(customers->by_name, name);
+}
+
+struct caller customers_caller(const struct customers *customers, const struct customer *listed,
+                               struct span name, const char *claimed_plan) {
+    const struct plan *plan = listed ? listed->plan : NULL;
+    if (!plan && claimed_plan)
+        plan = g_hash_table_lookup(customers->plans_by_name, claimed_plan);
+    if (!plan)
+        plan = customers->default_plan;
+    return (struct caller){name, span_of(plan ? plan->name : ""), listed, plan};
+}
+
+const struct allowance *replacement_for(struct replacements limits, const struct rule *rule) {
+    for (size_t i = 0; i < limits.count; i++)
+        if (limits.items[i].rule == rule)
+            return &limits.items[i].allowance;
+    return NULL;
+}
+
+struct allowance caller_allowance(const struct caller *caller, const struct rule *rule) {
+    const struct allowance *found =
+        caller->listed ? replacement_for(caller->listed->limits, rule) : NULL;
+    if (!found && caller->plan)
+        found = replacement_for(caller->plan->limits, rule);
+    return found ? *found : rule->allowance;
+}

@@ -1,0 +1,136 @@
+/* Finds the client that a key gives for a request, and spells a client out again. */
+#include "base/log.h"
+#include "policy/facts.h"
+#include "policy/policy.h"
+
+/* These go into stored fingerprints, and so can never change. */
+#define PART_VALUE 'v'
+#define PART_ADDRESS 'a'
+#define PART_HEAD_SIZE 3
+
+static void add_part(struct buffer *out, char tag, struct span bytes) {
+    char head[PART_HEAD_SIZE] = {tag, (char)(bytes.size >> 8), (char)bytes.size};
+    buffer_add(out, (struct span){head, sizeof head});
+    buffer_add(out, bytes);
+}
+
+/* The address, cut to its network, and the length of that prefix. */
+static void add_address(struct buffer *out, struct address address, unsigned ipv6_prefix) {
+    unsigned prefix = address_is_v4(address) ? 128 : ipv6_prefix;
+    struct address network = address_masked(address, prefix);
+    char bytes[sizeof network + 1];
+    memcpy(bytes, &network, sizeof network);
+    bytes[sizeof network] = (char)prefix;
+    add_part(out, PART_ADDRESS, (struct span){bytes, sizeof bytes});
+}
+
+static void offer_decoded(struct value *value, struct span text) {
+    add_percent_decoded(&value->candidate, text, false);
+    value_offer_candidate(value);
+}
+
+static struct rejection find_value(const struct source *source, struct facts *facts,
+                                   struct span reading, const struct captures *captures,
+                                   struct value *value) {
+    int capture;
+    switch (source->kind) {
+    case SOURCE_CUSTOMER:
+        value_offer(value, facts_caller(facts)->name);
+        break;
+    case SOURCE_PARAM:
+        capture = path_pattern_capture(captures->pattern, source->name);
+        if (capture >= 0)
+            offer_decoded(value, captures->values[capture]);
+        break;
+    case SOURCE_JWT:
+        facts_offer_claim(facts, source->name, value);
+        break;
+    case SOURCE_BODY:
+        return value_from_body(value, facts->request, source->name);
+    case SOURCE_METHOD:
+        value_offer(value, facts->request->method);
+        break;
+    case SOURCE_PATH:
+        value_offer(value, reading.size > 0 ? reading : SPAN("/"));
+        break;
+    case SOURCE_HOST:
+        value_offer(value, facts_host(facts));
+        break;
+    default:
+        facts_offer_sent_value(facts, source, value);
+    }
+    return (struct rejection){0};
+}
+
+static struct rejection missing(const struct key *key, const struct request *request) {
+    if (key->if_missing == IF_MISSING_SKIP)
+        return (struct rejection){.status = STATUS_SKIP_RULE};
+    /* A browser sends no credentials with a preflight, so it is counted by address. */
+    if (key->if_missing == IF_MISSING_REFUSE && !request_is_preflight(request))
+        return (struct rejection){401, "missing_key",
+                                  "The request lacks the key that identifies the client."};
+    return (struct rejection){0};
+}
+
+struct rejection key_identify(const struct key *key, struct facts *facts, struct span reading,
+                              const struct captures *captures, struct buffer *out) {
+    struct value *value = &facts->value;
+    size_t size = 0;
+    for (const struct source *source = key->sources; source < key->sources + key->source_count;
+         source++) {
+        if (source->kind == SOURCE_GLOBAL)
+            continue;
+        if (source->kind != SOURCE_IP) {
+            value_begin(value, key->fold_case);
+            struct rejection rejection = find_value(source, facts, reading, captures, value);
+            if (rejection.status)
+                return rejection;
+            if (value->conflicting)
+                return CONFLICTING_VALUES;
+            size += buffer_size(&value->text);
+            if (size > MAX_KEY_SIZE)
+                return (struct rejection){400, "key_too_long",
+                                          "The key that identifies the client is over 8 KiB."};
+            if (buffer_size(&value->text) > 0) {
+                add_part(out, PART_VALUE, buffer_span(&value->text));
+                continue;
+            }
+            rejection = missing(key, facts->request);
+            if (rejection.status)
+                return rejection;
+        }
+        add_address(out, facts->client, facts->policy->ipv6_prefix);
+    }
+    return (struct rejection){0};
+}
+
+static void describe_address(GString *text, struct span bytes) {
+    struct address address;
+    memcpy(&address, bytes.data, sizeof address);
+    unsigned prefix = (unsigned char)bytes.data[sizeof address];
+    g_string_append(text, address_format(address).text);
+    if (prefix < 128)
+        g_string_append_printf(text, "/%u", prefix);
+}
+
+char *key_describe(const struct key *key, struct span client) {
+    GString *text = g_string_new(client.size > 0 ? NULL : "global");
+    for (const struct source *source = key->sources; client.size > 0; source++) {
+        size_t size = (size_t)(unsigned char)client.data[1] << 8 | (unsigned char)client.data[2];
+        struct span bytes = span_first(span_after(client, PART_HEAD_SIZE), size);
+        g_string_append(text, source == key->sources ? "" : ", ");
+        if (client.data[0] == PART_ADDRESS) {
+            g_string_append(text, "ip ");
+            describe_address(text, bytes);
+            if (source->kind != SOURCE_IP)
+                g_string_append_printf(text, " (no %s)", source->label);
+        } else {
+            size_t shown = source->secret ? MIN(size / 4, 4) : size;
+            g_autofree char *value = printable(span_first(bytes, shown));
+            g_string_append_printf(text, "%s %s%s", source->label, value,
+                                   source->secret ? "****" : "");
+        }
+        client = span_after(client, PART_HEAD_SIZE + size);
+    }
+    return g_string_free(text, FALSE);
+}

@@ -1,0 +1,112 @@
+/* Reads the sources of keys from the policy. identify.c applies them to requests. */
+#include "policy/key.h"
+
+#include "policy/match.h"
+
+/* A source that takes a name ends in a colon. */
+static const char *const SOURCE_WORDS[] = {
+    [SOURCE_IP] = "ip",        [SOURCE_CUSTOMER] = "customer", [SOURCE_HEADER] = "header:",
+    [SOURCE_QUERY] = "query:", [SOURCE_COOKIE] = "cookie:",    [SOURCE_PARAM] = "param:",
+    [SOURCE_JWT] = "jwt:",     [SOURCE_BODY] = "body:",        [SOURCE_METHOD] = "method",
+    [SOURCE_PATH] = "path",    [SOURCE_HOST] = "host",         [SOURCE_GLOBAL] = "global",
+    [SOURCE_GIVEN] = "given",  [SOURCE_BEARER] = NULL,
+};
+
+static bool looks_secret(const struct source *source) {
+    if (source->kind == SOURCE_COOKIE)
+        return true;
+    g_autofree char *name = g_ascii_strdown(source->name.data, (gssize)source->name.size);
+    const char *const *words =
+        WORDS("key", "token", "secret", "password", "authorization", "cookie");
+    for (; *words; words++)
+        if (strstr(name, *words))
+            return true;
+    return false;
+}
+
+/* `header: X-Api-Key` and `header:X-Api-Key` differ by a space that YAML cares about. */
+static const char *read_source_text(struct reader *reader, const struct node *node) {
+    if (node->kind != NODE_MAP || node->count != 1)
+        return read_text(reader, node);
+    const char *name = read_text(reader, node_value(node, 0));
+    return name ? pool_adopt(reader->pool, g_strconcat(node_key(node, 0)->text, ":", name, NULL),
+                             g_free)
+                : NULL;
+}
+
+static struct source parse_source(struct reader *reader, const struct node *node,
+                                  const char *text) {
+    struct source source = {SOURCE_IP, SPAN(""), "ip", false};
+    if (!text)
+        return source;
+    struct span rest = span_of(text);
+    struct span word = span_trim(span_cut(&rest, ':'));
+    for (enum source_kind kind = 0; SOURCE_WORDS[kind]; kind++) {
+        if (!span_equal_nocase(word, span_before(span_of(SOURCE_WORDS[kind]), ':')))
+            continue;
+        bool takes_name = strchr(SOURCE_WORDS[kind], ':');
+        source.kind = kind;
+        source.name = span_trim(rest);
+        char *label = g_strdup_printf("%s%.*s", SOURCE_WORDS[kind], SPAN_ARGS(source.name));
+        source.label = pool_adopt(reader->pool, label, g_free);
+        source.secret = looks_secret(&source);
+        if (takes_name != (source.name.size > 0))
+            reader_fail(reader, node, "write this as %s%s", SOURCE_WORDS[kind],
+                        takes_name ? "NAME" : ", without a name");
+        else if (kind == SOURCE_HEADER && !is_header_name(source.name))
+            reader_fail(reader, node, "'%.*s' is not a header's name", SPAN_ARGS(source.name));
+        else if (span_has(source.name, ','))
+            reader_fail(reader, node, "write a combination as a list, such as [ip, path]");
+        return source;
+    }
+    g_autofree char *unknown = g_strndup(text, span_find(span_of(text), ':') + 1);
+    reader_fail_unknown(reader, node, "key source", unknown, SOURCE_WORDS);
+    return source;
+}
+
+struct source api_key_source_read(struct reader *reader, const struct node *node) {
+    const char *text = node ? read_source_text(reader, node) : "header:X-Api-Key";
+    if (text && g_ascii_strcasecmp(text, "bearer") == 0)
+        return (struct source){SOURCE_BEARER, SPAN("Authorization"), "bearer", true};
+    if (text && !span_starts_nocase(span_of(text), SPAN("header")) &&
+        !span_starts_nocase(span_of(text), SPAN("query"))) {
+        /* The value is not repeated, as it may be a key that was put here by mistake. */
+        reader_fail(reader, node, "api_key says where to look: header:NAME, query:NAME or bearer");
+        text = NULL;
+    }
+    return parse_source(reader, node, text);
+}
+
+bool key_has(const struct key *key, enum source_kind kind) {
+    for (size_t i = 0; i < key->source_count; i++)
+        if (key->sources[i].kind == kind)
+            return true;
+    return false;
+}
+
+struct key key_read(struct reader *reader, const struct node *rule, const struct source *api_key) {
+    const struct node *node = node_get(rule, "key");
+    size_t size = node_list_size(node);
+    if (node && (size == 0 || size > MAX_KEY_SOURCES)) {
+        reader_fail(reader, node, "a key has from 1 to %d sources", MAX_KEY_SOURCES);
+        size = 0;
+    }
+    struct key key = {
+        .source_count = MAX(size, 1),
+        .fold_case = read_flag(reader, node_get(rule, "fold_case"), false),
+        .if_missing = read_choice(reader, node_get(rule, "if_missing"), "if_missing",
+                                  WORDS("ip", "skip", "refuse"), IF_MISSING_ADDRESS),
+    };
+    key.sources = POOL_NEW(reader->pool, struct source, key.source_count);
+    key.sources[0] = parse_source(reader, NULL, NULL);
+    for (size_t i = 0; i < size; i++) {
+        const struct node *item = node_list_item(node, i);
+        struct source *source = &key.sources[i];
+        *source = parse_source(reader, item, read_source_text(reader, item));
+        source->secret |=
+            source->kind == api_key->kind && field_names_alike(source->name, api_key->name);
+        if (size > 1 && source->kind == SOURCE_GLOBAL)
+            reader_fail(reader, item, "'global' is one counter, so it cannot be combined");
+    }
+    return key;
+}

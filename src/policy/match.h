@@ -1,0 +1,45 @@
+/* Which requests a rule, route or exemption is about. */
+#pragma once
+
+#include "base/address.h"
+#include "policy/pattern.h"
+
+struct facts;
+
+struct header_condition {
+    struct span name;
+    struct words patterns;
+};
+
+/* Every list that is not empty must have an item that fits. */
+struct condition {
+    struct path_pattern *paths;
+    size_t path_count;
+    struct words methods;
+    struct words hosts;
+    struct ranges addresses;
+    struct header_condition *headers; /* all of these */
+    size_t header_count;
+    struct words plans;
+    struct words customers;
+};
+
+/* Any one must fit. */
+struct conditions {
+    struct condition *items;
+    size_t count;
+};
+
+/* `excuses` is for `unless` and `exempt`, where a condition that fits everything is a slip. */
+struct conditions conditions_read(struct reader *reader, const struct node *node, bool excuses);
+struct ranges ranges_read(struct reader *reader, const struct node *node);
+
+/* For `match`, under one reading of the path. No conditions fit everything. */
+bool conditions_match(struct conditions conditions, struct facts *facts, struct span reading,
+                      struct captures *captures);
+bool conditions_match_any_reading(struct conditions conditions, struct facts *facts);
+
+/* For `unless` and `exempt`: true only if it holds however the request is read. */
+bool conditions_excuse(struct conditions conditions, struct facts *facts);
+
+bool is_header_name(struct span name);

@@ -1,0 +1,150 @@
+#include "policy/policy.h"
+
+#include "config/tree.h"
+
+static unsigned read_header_styles(struct reader *reader, const struct node *node) {
+    if (!node)
+        return HEADERS_X_RATELIMIT;
+    if (node_is_empty(node))
+        reader_fail(reader, node, "'headers' is empty; write [] for no rate limit headers");
+    unsigned styles = 0;
+    for (size_t i = 0; i < node_list_size(node); i++)
+        styles |= 1U << read_choice(reader, node_list_item(node, i), "header style",
+                                    WORDS("x-ratelimit", "ietf-10", "ietf-06"), 0);
+    if (styles & HEADERS_IETF_10 && styles & HEADERS_IETF_06)
+        reader_fail(reader, node, "ietf-10 and ietf-06 both send RateLimit-Policy; choose one");
+    return styles;
+}
+
+static struct words read_origins(struct reader *reader, const struct node *node) {
+    struct words origins = read_words(reader, node);
+    for (size_t i = 0; i < origins.count; i++) {
+        struct span text = span_of(origins.items[i]);
+        text.size -= span_ends_nocase(text, SPAN("/"));
+        char *origin = g_ascii_strdown(text.data, (gssize)text.size);
+        origins.items[i] = pool_adopt(reader->pool, origin, g_free);
+        const char *host = strstr(origin, "://");
+        if (strcmp(origin, "*") != 0 && (!host || strpbrk(host + 3, "/, ")))
+            reader_fail(reader, node_list_item(node, i),
+                        "'%.80s' is not an origin, such as https://app.example", origin);
+    }
+    return origins;
+}
+
+static void read_rules(struct reader *reader, const struct node *node, bool all_in_shadow,
+                       struct policy *policy) {
+    size_t size = node_list_size(node);
+    if (size > MAX_RULES) {
+        reader_fail(reader, node_list_item(node, MAX_RULES), "a policy may have up to 1,000 rules");
+        return;
+    }
+    if (size > 0 && node->kind != NODE_LIST) {
+        reader_fail(reader, node, "'rules' is a list; begin each rule with '- name: ...'");
+        return;
+    }
+    policy->rules = POOL_NEW(reader->pool, struct rule, size);
+    policy->rule_count = size;
+    for (size_t i = 0; i < size; i++) {
+        struct rule *rule = &policy->rules[i];
+        const struct node *item = node_list_item(node, i);
+        rule_read(reader, item, &policy->api_key, rule);
+        rule->shadow |= all_in_shadow;
+        policy->enforces |= !rule->shadow;
+        for (const struct rule *earlier = policy->rules; *rule->name && earlier < rule; earlier++)
+            if (strcmp(earlier->name, rule->name) == 0)
+                reader_fail(reader, node_get(item, "name"),
+                            "repeated rule name '%s'; it is also on line %u", rule->name,
+                            earlier->place.line);
+        if (key_has(&rule->key, SOURCE_JWT) && !policy->jwt)
+            reader_fail(reader, node_get(item, "key"), "a jwt: key needs the 'jwt' section");
+    }
+}
+
+static struct policy *read_policy(struct reader *reader, const struct node *root) {
+    struct policy *policy = POOL_NEW(reader->pool, struct policy, 1);
+    policy->pool = reader->pool;
+    policy->references = 1;
+    /* More likely a file that is being written than a wish for no limits. */
+    if (node_is_empty(root))
+        reader_fail(reader, root, "the policy is empty");
+    read_map(reader, root,
+             WORDS("gateway", "rules", "exempt", "mode", "threads", "store", "timeouts",
+                   "max_connections", "max_waiting", "trusted_proxies", "ipv6_prefix", "headers",
+                   "cors", "api_key", "jwt", "default_plan", "plans", "customers"));
+    settings_read(reader, root, &policy->settings);
+    policy->trusted_proxies = ranges_read(reader, node_get(root, "trusted_proxies"));
+    policy->ipv6_prefix = (unsigned)read_number(reader, node_get(root, "ipv6_prefix"), 1, 128, 64);
+    policy->header_styles = read_header_styles(reader, node_get(root, "headers"));
+    policy->cors_origins = read_origins(reader, node_get(root, "cors"));
+    policy->exempt = conditions_read(reader, node_get(root, "exempt"), true);
+    policy->api_key = api_key_source_read(reader, node_get(root, "api_key"));
+    policy->jwt = jwt_read(reader, node_get(root, "jwt"));
+    read_rules(reader, node_get(root, "rules"), read_shadow_mode(reader, node_get(root, "mode")),
+               policy);
+    customers_read(reader, root, policy->rules, policy->rule_count, &policy->customers);
+    return policy;
+}
+
+static struct reader begin(GPtrArray *errors, struct inputs *inputs) {
+    return (struct reader){
+        .pool = pool_new(), .scratch = pool_new(), .errors = errors, .inputs = inputs};
+}
+
+static struct policy *finish(struct reader *reader, const struct node *root) {
+    struct policy *policy = root ? read_policy(reader, root) : NULL;
+    pool_free(reader->scratch);
+    if (reader->error_count == 0)
+        return policy;
+    pool_free(reader->pool);
+    return NULL;
+}
+
+struct policy *policy_load(const char *path, GPtrArray *errors, struct inputs *inputs) {
+    struct reader reader = begin(errors, inputs);
+    if (inputs)
+        inputs_add(inputs, path);
+    return finish(&reader, tree_load(&reader, path, (struct place){.file = path}));
+}
+
+static struct node *comma_list(struct reader *reader, const char *flag, const char *text) {
+    if (!text)
+        return NULL;
+    struct node *list = tree_collection(reader, NODE_LIST, flag);
+    g_auto(GStrv) items = g_strsplit(text, ",", -1);
+    for (char **item = items; *item; item++)
+        tree_add(reader, list, NULL, tree_text(reader, flag, g_strstrip(*item)));
+    return list;
+}
+
+/* Flags become the tree of the policy that they stand for, so both mean the same. */
+struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *errors) {
+    struct reader reader = begin(errors, NULL);
+    struct node *gateway = tree_collection(&reader, NODE_MAP, "--upstream");
+    tree_add(&reader, gateway, "upstream", tree_text(&reader, "--upstream", flags->upstream));
+    tree_add(&reader, gateway, "listen", tree_text(&reader, "--listen", flags->listen));
+
+    struct node *rule = tree_collection(&reader, NODE_MAP, "--limit");
+    tree_add(&reader, rule, "name", tree_text(&reader, "--limit", "default"));
+    tree_add(&reader, rule, "limit", tree_text(&reader, "--limit", flags->limit));
+    tree_add(&reader, rule, "burst", tree_text(&reader, "--burst", flags->burst));
+    tree_add(&reader, rule, "key", comma_list(&reader, "--key", flags->key));
+    struct node *rules = tree_collection(&reader, NODE_LIST, "--limit");
+    tree_add(&reader, rules, NULL, rule);
+
+    struct node *root = tree_collection(&reader, NODE_MAP, "serve");
+    tree_add(&reader, root, "gateway", gateway);
+    tree_add(&reader, root, "rules", rules);
+    tree_add(&reader, root, "trusted_proxies",
+             comma_list(&reader, "--trusted-proxies", flags->trusted_proxies));
+    return finish(&reader, root);
+}
+
+struct policy *policy_ref(struct policy *policy) {
+    policy->references++;
+    return policy;
+}
+
+void policy_unref(struct policy *policy) {
+    if (policy && --policy->references == 0)
+        pool_free(policy->pool);
+}

@@ -1,0 +1,39 @@
+/* A request as the policy sees it, whichever door or log it came from. */
+#pragma once
+
+#include "base/address.h"
+
+#define MAX_KEYED_BODY ((size_t)1 << 20)
+
+enum body_state {
+    BODY_UNREAD,    /* the door will read it if a rule asks */
+    BODY_COMPLETE,  /* in `body`, which is empty if there is none */
+    BODY_TOO_LARGE, /* over MAX_KEYED_BODY */
+};
+
+struct request {
+    struct span method;
+    struct span target; /* path and query, as sent */
+    struct span host;
+    struct fields fields;
+    struct address peer;
+    bool peer_is_local; /* over a Unix socket: trusted like a listed proxy */
+    enum body_state body_state;
+    struct span body;
+};
+
+/* Why a request cannot be judged. The texts hold nothing that the client sent. */
+struct rejection {
+    int status; /* 0 if it can */
+    const char *code;
+    const char *message;
+};
+
+/* The peer or, behind trusted proxies, the rightmost untrusted hop of X-Forwarded-For. */
+struct address request_client(const struct request *request, struct ranges trusted);
+
+bool request_peer_is_trusted(const struct request *request, struct ranges trusted);
+bool request_is_preflight(const struct request *request);
+
+/* Without its port and final dot. */
+struct span host_name(struct span host);

@@ -1,0 +1,65 @@
+/* One rule of the policy. */
+#pragma once
+
+#include "config/units.h"
+#include "core/check.h"
+#include "policy/calendar.h"
+#include "policy/key.h"
+#include "policy/match.h"
+
+#define MAX_RULES 1000
+#define STATUS_LIMIT 600
+
+/* The numbers that a plan or customer may replace. */
+struct allowance {
+    bool unlimited;
+    uint64_t count;
+    uint64_t capacity;
+};
+
+struct rule {
+    /* Every request reads these of every rule, so they share a cache line. */
+    struct conditions match;
+    bool only_when_named; /* its key is `given` */
+    bool shadow;
+    bool shows_headers;
+    bool has_burst;
+    bool has_replacements; /* some plan or customer has numbers for it */
+
+    const char *name;
+    struct place place;
+    struct conditions unless;
+    struct key key;
+    struct scope scope;
+
+    enum algorithm algorithm;
+    struct allowance allowance;
+    int64_t period_us;      /* in flight: the lease */
+    const char *per_period; /* "per minute", "at a time" */
+    enum calendar_unit unit;
+    GTimeZone *zone;
+
+    uint64_t cost;
+    struct span cost_header;
+    const bool *counted_statuses; /* NULL, or STATUS_LIMIT flags */
+    int64_t ban_us;
+};
+
+/* The five that a policy may name, in the order of enum algorithm. */
+extern const char *const ALGORITHM_NAMES[];
+
+void rule_read(struct reader *reader, const struct node *node, const struct source *api_key,
+               struct rule *rule);
+
+/* Reads a plan's or customer's numbers for the rule. */
+struct allowance rule_read_replacement(struct reader *reader, const struct node *node,
+                                       const struct rule *rule);
+
+bool read_shadow_mode(struct reader *reader, const struct node *node);
+
+static inline struct rate rule_rate(const struct rule *rule, struct allowance allowance) {
+    return (struct rate){.algorithm = rule->algorithm,
+                         .count = allowance.count,
+                         .capacity = allowance.capacity,
+                         .period_us = rule->period_us};
+}

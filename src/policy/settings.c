@@ -1,0 +1,160 @@
+#include "policy/settings.h"
+
+#include "config/units.h"
+#include "lifeguard.h"
+
+#define MAX_THREADS 1024
+#define MAX_ROUTES 1000
+#define LEAST_MEMORY (UINT64_C(64) << 10)
+#define MOST_MEMORY (UINT64_C(1) << 40)
+#define DEFAULT_MEMORY (UINT64_C(256) << 20)
+
+static void read_endpoint(struct reader *reader, const struct node *node, const char *fallback,
+                          union endpoint *endpoint) {
+    const char *text = read_text(reader, node);
+    if (text && g_str_has_prefix(text, "unix:") && text[strlen("unix:")]) {
+        const char *path = reader_resolve_path(reader, node, text + strlen("unix:"));
+        g_autofree char *whole = g_strconcat("unix:", path, NULL);
+        if (!endpoint_parse(whole, endpoint))
+            reader_fail(reader, node, "a Unix socket's path may have up to 107 bytes");
+    } else if (!endpoint_parse(text ? text : fallback, endpoint) && text) {
+        reader_fail(reader, node,
+                    "'%.80s' is not an address to listen on; write a port (for loopback), "
+                    "0.0.0.0:8080, \"[::]:8080\" or unix:PATH",
+                    text);
+    }
+}
+
+static struct listener_settings read_listener(struct reader *reader, const struct node *node,
+                                              const char *default_address) {
+    struct listener_settings listener = {0};
+    read_endpoint(reader, node_get(node, "listen"), default_address, &listener.endpoint);
+    const struct node *tls = node_get(node, "tls");
+    if (tls) {
+        read_map(reader, tls, WORDS("certificate", "key", "client_ca"));
+        listener.tls.certificate =
+            read_input_path(reader, read_required(reader, tls, "certificate", "tls"));
+        listener.tls.key = read_input_path(reader, read_required(reader, tls, "key", "tls"));
+        listener.tls.client_ca = read_input_path(reader, node_get(tls, "client_ca"));
+        listener.tls.place = tls->place;
+    }
+    return listener;
+}
+
+/* Returns what is wrong, or NULL. No message repeats the URL, which may hold a password. */
+static const char *parse_upstream(struct pool *pool, struct upstream_settings *upstream) {
+    g_autoptr(GUri) uri = g_uri_parse(upstream->url, G_URI_FLAGS_ENCODED, NULL);
+    const char *scheme = uri ? g_uri_get_scheme(uri) : "";
+    upstream->uses_tls = strcmp(scheme, "https") == 0;
+    if ((!upstream->uses_tls && strcmp(scheme, "http") != 0) || !g_uri_get_host(uri) ||
+        !*g_uri_get_host(uri) || g_uri_get_port(uri) == 0 || strpbrk(upstream->url, " \t\r\n"))
+        return "an upstream is a URL such as http://127.0.0.1:3000 or https://api.example.com, "
+               "or the word 'demo'";
+    if (g_uri_get_userinfo(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri))
+        return "an upstream's URL cannot have a user, a query or a fragment";
+
+    const char *host = upstream->host = pool_copy(pool, span_of(g_uri_get_host(uri)));
+    int usual_port = upstream->uses_tls ? 443 : 80;
+    upstream->port = (uint16_t)(g_uri_get_port(uri) > 0 ? g_uri_get_port(uri) : usual_port);
+    GString *authority = g_string_new(NULL);
+    g_string_printf(authority, strchr(host, ':') ? "[%s]" : "%s", host);
+    if (upstream->port != usual_port)
+        g_string_append_printf(authority, ":%u", upstream->port);
+    upstream->authority = pool_adopt(pool, g_string_free(authority, FALSE), g_free);
+    struct span prefix = span_of(g_uri_get_path(uri));
+    prefix.size -= span_ends_nocase(prefix, SPAN("/"));
+    upstream->path_prefix = pool_copy(pool, prefix);
+    return NULL;
+}
+
+static const struct upstream_settings *read_upstream(struct reader *reader,
+                                                     const struct node *node) {
+    struct upstream_settings *upstream = POOL_NEW(reader->pool, struct upstream_settings, 1);
+    upstream->url = read_text(reader, node);
+    upstream->is_demo = !upstream->url || strcmp(upstream->url, "demo") == 0;
+    const char *problem = upstream->is_demo ? NULL : parse_upstream(reader->pool, upstream);
+    if (problem)
+        reader_fail(reader, node, "%s", problem);
+    return upstream;
+}
+
+static const struct gateway_settings *read_gateway(struct reader *reader, const struct node *node) {
+    if (!node)
+        return NULL;
+    size_t errors_before = reader->error_count;
+    read_map(reader, node, WORDS("upstream", "listen", "routes", "tls", "upstream_ca"));
+    struct gateway_settings *gateway = POOL_NEW(reader->pool, struct gateway_settings, 1);
+    gateway->listener = read_listener(reader, node, "127.0.0.1:8080");
+    const struct node *authorities = node_get(node, "upstream_ca");
+    gateway->upstream_ca = read_input_path(reader, authorities);
+    gateway->upstream_ca_place = (authorities ? authorities : node)->place;
+
+    const struct node *routes = node_get(node, "routes");
+    size_t size = node_list_size(routes);
+    if (size > MAX_ROUTES) {
+        reader_fail(reader, routes, "a gateway may have up to 1,000 routes");
+        size = 0;
+    }
+    gateway->routes = POOL_NEW(reader->pool, struct route, size + 1);
+    for (size_t i = 0; i < size; i++) {
+        const struct node *item = node_list_item(routes, i);
+        read_map(reader, item, WORDS("match", "upstream"));
+        struct route *route = &gateway->routes[gateway->route_count++];
+        route->match = conditions_read(reader, node_get(item, "match"), false);
+        route->upstream = read_upstream(reader, read_required(reader, item, "upstream", "a route"));
+    }
+    if (node_get(node, "upstream"))
+        gateway->routes[gateway->route_count++].upstream =
+            read_upstream(reader, node_get(node, "upstream"));
+    if (gateway->route_count == 0 && reader->error_count == errors_before)
+        reader_fail(reader, node, "a gateway needs 'upstream' or 'routes'");
+    return gateway;
+}
+
+size_t gateway_route(const struct gateway_settings *gateway, struct facts *facts) {
+    size_t index = 0;
+    while (index < gateway->route_count &&
+           !conditions_match_any_reading(gateway->routes[index].match, facts))
+        index++;
+    return index;
+}
+
+static struct store_settings read_store(struct reader *reader, const struct node *node) {
+    read_map(reader, node, WORDS("memory", "state_file", "save_every"));
+    struct store_settings store;
+    store.memory =
+        read_size(reader, node_get(node, "memory"), LEAST_MEMORY, MOST_MEMORY, DEFAULT_MEMORY);
+    store.state_file = read_path(reader, node_get(node, "state_file"));
+    store.save_every_us = read_duration(reader, node_get(node, "save_every"), 30 * LG_SECOND);
+    if (node_get(node, "save_every") && !node_get(node, "state_file"))
+        reader_fail(reader, node_get(node, "save_every"), "'save_every' needs 'state_file'");
+    return store;
+}
+
+static struct timeouts read_timeouts(struct reader *reader, const struct node *node) {
+    read_map(
+        reader, node,
+        WORDS("idle", "request", "transfer", "connect", "upstream", "tunnel", "wait", "drain"));
+    struct timeouts timeouts;
+    /* Above load balancers' usual 60 s, so that they close first and never race with us. */
+    timeouts.idle_us = read_duration(reader, node_get(node, "idle"), 75 * LG_SECOND);
+    timeouts.request_us = read_duration(reader, node_get(node, "request"), 20 * LG_SECOND);
+    timeouts.transfer_us = read_duration(reader, node_get(node, "transfer"), LG_MINUTE);
+    timeouts.connect_us = read_duration(reader, node_get(node, "connect"), 5 * LG_SECOND);
+    timeouts.upstream_us = read_duration(reader, node_get(node, "upstream"), LG_MINUTE);
+    timeouts.tunnel_us = read_duration(reader, node_get(node, "tunnel"), LG_HOUR);
+    timeouts.wait_us = read_duration(reader, node_get(node, "wait"), LG_HOUR);
+    /* Under the 30 s after which Kubernetes kills. */
+    timeouts.drain_us = read_duration(reader, node_get(node, "drain"), 25 * LG_SECOND);
+    return timeouts;
+}
+
+void settings_read(struct reader *reader, const struct node *root, struct settings *settings) {
+    settings->gateway = read_gateway(reader, node_get(root, "gateway"));
+    settings->threads = (unsigned)read_number(reader, node_get(root, "threads"), 1, MAX_THREADS, 0);
+    settings->store = read_store(reader, node_get(root, "store"));
+    settings->timeouts = read_timeouts(reader, node_get(root, "timeouts"));
+    settings->max_connections =
+        read_number(reader, node_get(root, "max_connections"), 1, 10000000, 50000);
+    settings->max_waiting = read_number(reader, node_get(root, "max_waiting"), 1, 10000000, 20000);
+}

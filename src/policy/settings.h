@@ -1,0 +1,70 @@
+/* The parts of the policy that say how to run, rather than whom to limit. */
+#pragma once
+
+#include "policy/match.h"
+
+struct tls_settings {
+    const char *certificate; /* NULL: no TLS */
+    const char *key;
+    const char *client_ca;
+    struct place place;
+};
+
+struct listener_settings {
+    union endpoint endpoint;
+    struct tls_settings tls;
+};
+
+struct upstream_settings {
+    bool is_demo;
+    bool uses_tls;
+    const char *url;
+    const char *host;      /* without brackets */
+    const char *authority; /* as in a Host header */
+    uint16_t port;
+    const char *path_prefix; /* empty, or without a final slash */
+};
+
+struct route {
+    struct conditions match;
+    const struct upstream_settings *upstream;
+};
+
+struct gateway_settings {
+    struct listener_settings listener;
+    struct route *routes; /* `upstream` is the last, and matches everything */
+    size_t route_count;
+    const char *upstream_ca;
+    struct place upstream_ca_place;
+};
+
+struct store_settings {
+    size_t memory;
+    const char *state_file;
+    int64_t save_every_us;
+};
+
+struct timeouts {
+    int64_t idle_us;     /* between requests */
+    int64_t request_us;  /* for a request's head, and a body that is read for a key */
+    int64_t transfer_us; /* between two pieces of an upload or a download */
+    int64_t connect_us;
+    int64_t upstream_us; /* for the upstream to say something more */
+    int64_t tunnel_us;   /* silence on a WebSocket */
+    int64_t wait_us;     /* in a leaky bucket's queue */
+    int64_t drain_us;
+};
+
+struct settings {
+    const struct gateway_settings *gateway; /* NULL if there is none */
+    struct store_settings store;
+    struct timeouts timeouts;
+    unsigned threads; /* 0: one for each core */
+    size_t max_connections;
+    size_t max_waiting;
+};
+
+/* The index of the first route that takes the request, or the number of routes. */
+size_t gateway_route(const struct gateway_settings *gateway, struct facts *facts);
+
+void settings_read(struct reader *reader, const struct node *root, struct settings *settings);
