@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: which Debian packages each job needs, and how to get them.
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
+    libjansson-dev libssl-dev tzdata ca-certificates)
+# shellcheck disable=SC2034
+TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography
+    python3-jwt python3-websockets python3-selenium chromium chromium-driver nginx-light curl wrk
+    faketime libnss-wrapper)
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Debian 12 has llhttp only as the sources in node-llhttp.
+llhttp_package() {
+    if apt-cache show libllhttp-dev >/dev/null 2>&1; then
+        echo libllhttp-dev
+    else
+        echo node-llhttp
+    fi
+}
+
+# Installs what the build lacks, and the given packages too. Messages go to standard error.
+install_packages() {
+    local wanted=("${BUILD_PACKAGES[@]}" "$@") missing=() package
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt here. If what follows fails, install your system's equivalents of:" \
+            "${wanted[*]} libllhttp-dev" >&2
+        return
+    fi
+    for package in "${wanted[@]}"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    local has_llhttp=true
+    is_installed libllhttp-dev || [[ -f /usr/share/llhttp/llhttp.c ]] || has_llhttp=false
+    if ((${#missing[@]} == 0)) && $has_llhttp; then
+        return
+    fi
+    if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+        $has_llhttp || missing+=("$(llhttp_package)")
+        echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+        return 1
+    fi
+    echo "Packages are missing; updating the package list." >&2
+    as_root apt-get update -qq >&2
+    $has_llhttp || missing+=("$(llhttp_package)")
+    echo "Installing: ${missing[*]}" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
+}
+
+# build FOLDER TARGET [CMAKE_OPTION...] prints nothing unless it fails.
+build() {
+    local root folder=$1 target=$2 output
+    root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+    shift 2
+    [[ -x $folder/lifeguard ]] || echo "Building in $folder" >&2
+    if ! output=$(cmake -S "$root" -B "$folder" "$@" 2>&1 &&
+        cmake --build "$folder" --target "$target" --parallel "$(nproc)" 2>&1); then
+        echo "$output" >&2
+        return 1
+    fi
+}

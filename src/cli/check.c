@@ -1,0 +1,105 @@
+#include <stdio.h>
+
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/describe.h"
+#include "policy/lint.h"
+
+/* Frees `text`. */
+static void row(const char *label, char *text) {
+    g_autofree char *safe = printable(span_of(text));
+    printf("  %-11s %s\n", label, safe);
+    g_free(text);
+}
+
+static void print_settlement(const struct rule *rule) {
+    if (rule->cost_header.size > 0)
+        row("cost", g_strdup_printf("%s on arrival, then what the response's %s says",
+                                    number_phrase(rule->cost).text, rule->cost_header.data));
+    else if (rule->cost != 1)
+        row("cost", g_strdup_printf("%s a request", number_phrase(rule->cost).text));
+    if (rule->counted_statuses) {
+        g_autofree char *statuses = describe_statuses(rule->counted_statuses);
+        row("counts", g_strdup_printf("only responses with status %s", statuses));
+    }
+    if (rule->ban_us)
+        row("ban", g_strdup_printf("%s, once the client %s", duration_phrase(rule->ban_us).text,
+                                   rule->counted_statuses ? "has nothing left" : "is refused"));
+}
+
+static void print_plans(const struct customers *customers, const struct rule *rule) {
+    for (size_t i = 0; i < customers->plan_count; i++) {
+        const struct plan *plan = &customers->plans[i];
+        const struct allowance *replaced = replacement_for(plan->limits, rule);
+        if (replaced) {
+            g_autofree char *allowance = describe_allowance(rule, *replaced);
+            row("plan", g_strdup_printf("%s: %s", plan->name, allowance));
+        }
+    }
+}
+
+static void print_rule(const struct policy *policy, const struct rule *rule) {
+    g_autofree char *allowance = describe_allowance(rule, rule->allowance);
+    printf("\n%s: %s (%s)\n", rule->name, allowance, describe_algorithm(rule));
+    if (rule->shadow)
+        row("mode", g_strdup("shadow: it counts, but refuses nobody"));
+    row("applies to", rule->only_when_named ? g_strdup("calls that name it, never to the gateway")
+                                            : describe_conditions(rule->match));
+    if (rule->unless.count > 0)
+        row("unless", describe_conditions(rule->unless));
+    row("for", describe_key(&rule->key));
+    if (rule->algorithm == ALGORITHM_QUOTA)
+        row("resets",
+            g_strdup_printf("at midnight in %s%s",
+                            rule->zone ? g_time_zone_get_identifier(rule->zone) : "UTC",
+                            policy->customers.has_zones && !key_has(&rule->key, SOURCE_GLOBAL)
+                                ? ", or in the customer's own zone"
+                                : ""));
+    print_settlement(rule);
+    row("worst case", describe_worst_case(rule, &policy->settings.timeouts));
+    print_plans(&policy->customers, rule);
+}
+
+static void print_policy(const char *path, const struct policy *policy) {
+    g_autofree char *name = printable(span_of(path));
+    printf("%s is valid, with %zu rule%s.\n", name, policy->rule_count,
+           policy->rule_count == 1 ? "" : "s");
+    const struct gateway_settings *gateway = policy->settings.gateway;
+    if (gateway)
+        row("gateway",
+            g_strdup_printf("listens on %s%s", endpoint_format(&gateway->listener.endpoint).text,
+                            gateway->listener.tls.certificate ? ", with TLS" : ""));
+    for (size_t i = 0; gateway && i < gateway->route_count; i++) {
+        g_autofree char *match = describe_conditions(gateway->routes[i].match);
+        row("upstream",
+            g_strdup_printf("%s for %s", gateway->routes[i].upstream->url,
+                            i > 0 && !gateway->routes[i].match.count ? "the rest" : match));
+    }
+    guint customers = g_hash_table_size(policy->customers.by_name);
+    if (customers > 0)
+        row("customers", g_strdup(number_phrase(customers).text));
+    if (policy->exempt.count > 0)
+        row("exempt", describe_conditions(policy->exempt));
+    for (size_t i = 0; i < policy->rule_count; i++)
+        print_rule(policy, &policy->rules[i]);
+}
+
+static int run(const struct command *command, int argc, char **argv) {
+    if (!parse_options(command, NULL, &argc, &argv))
+        return EXIT_USAGE;
+    if (argc != 2)
+        return usage_error(command, "check takes one policy file");
+    struct deployment *deployment = load_or_report(argv[1]);
+    if (!deployment)
+        return EXIT_FAILURE;
+    print_policy(argv[1], deployment->policy);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    policy_lint(deployment->policy, warnings);
+    fflush(stdout);
+    print_lines(warnings);
+    deployment_free(deployment);
+    return EXIT_SUCCESS;
+}
+
+const struct command CHECK_COMMAND = {
+    "check", "POLICY", "Find the mistakes in a policy, and say what each rule allows.", run};

@@ -1,0 +1,98 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <sodium.h>
+#include <stdio.h>
+
+#include "base/log.h"
+
+static const struct command *const COMMANDS[] = {&SERVE_COMMAND, &CHECK_COMMAND, &EXPLAIN_COMMAND};
+
+static void print_overview(FILE *out) {
+    fputs("Lifeguard is a rate limiter.\n\nUsage:\n", out);
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
+        fprintf(out, "  lifeguard %s %s\n      %s\n", COMMANDS[i]->name, COMMANDS[i]->arguments,
+                COMMANDS[i]->summary);
+    fputs("  lifeguard COMMAND --help\n  lifeguard --version\n\n"
+          "To try it:\n  lifeguard serve --upstream demo --limit 5/minute\n",
+          out);
+}
+
+int usage_error(const struct command *command, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    log_line("%s", message);
+    fprintf(stderr, "Usage: lifeguard %s %s\nSee 'lifeguard %s --help'.\n", command->name,
+            command->arguments, command->name);
+    return EXIT_USAGE;
+}
+
+bool parse_options(const struct command *command, const GOptionEntry *options, int *argc,
+                   char ***argv) {
+    g_autofree char *name = g_strconcat("lifeguard ", command->name, NULL);
+    g_set_prgname(name);
+    g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
+    g_option_context_set_summary(context, command->summary);
+    if (options)
+        g_option_context_add_main_entries(context, options, NULL);
+    g_autoptr(GError) error = NULL;
+    if (g_option_context_parse(context, argc, argv, &error))
+        return true;
+    usage_error(command, "%s", error->message);
+    return false;
+}
+
+void print_lines(const GPtrArray *lines) {
+    for (guint i = 0; i < lines->len; i++)
+        fprintf(stderr, "%s\n", (const char *)lines->pdata[i]);
+}
+
+struct deployment *load_or_report(const char *path) {
+    g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
+    struct deployment *deployment = deployment_new(policy_load(path, errors, NULL), errors);
+    print_lines(errors);
+    return deployment;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (g_strv_contains(WORDS("--help", "-h", "help"), argv[1])) {
+        print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (g_strv_contains(WORDS("--version", "version"), argv[1])) {
+        printf("lifeguard %s\n", lg_version());
+        return EXIT_SUCCESS;
+    }
+    const char *names[G_N_ELEMENTS(COMMANDS) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {
+        names[i] = COMMANDS[i]->name;
+        if (strcmp(argv[1], names[i]) == 0)
+            return COMMANDS[i]->run(COMMANDS[i], argc - 1, argv + 1);
+    }
+    const char *meant = nearest_word(argv[1], names);
+    if (meant)
+        log_line("unknown command '%s'; did you mean '%s'?", argv[1], meant);
+    else
+        log_line("unknown command '%s'; see 'lifeguard --help'", argv[1]);
+    return EXIT_USAGE;
+}
+
+int cli_main(int argc, char **argv) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    if (sodium_init() < 0) {
+        log_line("libsodium could not be initialised");
+        return EXIT_FAILURE;
+    }
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) == 0)
+        return status;
+    log_line("cannot write the output: %s", g_strerror(errno));
+    return EXIT_FAILURE;
+}

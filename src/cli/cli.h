@@ -1,0 +1,34 @@
+/* The command line. Each subcommand has a file, and returns the exit status. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "server/deployment.h"
+
+#define EXIT_USAGE 2
+
+int cli_main(int argc, char **argv);
+
+struct command {
+    const char *name;
+    const char *arguments;
+    const char *summary;
+    /* `argv[0]` is the command's name. */
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+
+extern const struct command SERVE_COMMAND, CHECK_COMMAND, EXPLAIN_COMMAND;
+
+/* Takes the options out of `argv`, and answers --help. Returns false after reporting an error. */
+bool parse_options(const struct command *command, const GOptionEntry *options, int *argc,
+                   char ***argv);
+
+/* Reports wrong usage, and returns EXIT_USAGE. */
+int usage_error(const struct command *command, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* To standard error. */
+void print_lines(const GPtrArray *lines);
+
+/* With its certificates. Returns NULL after printing the errors. */
+struct deployment *load_or_report(const char *path);

@@ -1,0 +1,128 @@
+#include <stdio.h>
+
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/describe.h"
+#include "engine/engine.h"
+
+/* From the range for documentation, so that it is neither private nor trusted by chance. */
+#define DEFAULT_PEER "203.0.113.1"
+
+static void print_check(const struct decision *decision, size_t index) {
+    const struct check *check = &decision->call.checks[index];
+    const struct reason *reason = &decision->reasons[index];
+    const struct rule *rule = reason->rule;
+    g_autofree char *allowance = describe_allowance(
+        rule, (struct allowance){.count = check->rate.count, .capacity = check->rate.capacity});
+    g_autofree char *client =
+        key_describe(&rule->key, (struct span){check->client, check->client_size});
+    printf("\n%s: %s (%s)%s\n  key: %s\n", rule->name, allowance, describe_algorithm(rule),
+           rule->shadow ? ", in shadow" : "", client);
+    if (rule->algorithm == ALGORITHM_QUOTA)
+        printf("  zone: %s\n", reason->zone ? g_time_zone_get_identifier(reason->zone) : "UTC");
+}
+
+static void print_facts(struct facts *facts) {
+    for (size_t i = 0; i < facts->readings.count; i++) {
+        struct span reading = reading_at(&facts->readings, i);
+        g_autofree char *path = printable(reading.size ? reading : SPAN("/"));
+        printf("%s %s\n", i == 0 ? "path:    " : "  or:    ", path);
+    }
+    printf("address:  %s\n", address_format(facts->client).text);
+    const struct caller *caller = facts_caller(facts);
+    g_autofree char *name = printable(caller->name);
+    g_autofree char *plan = printable(caller->plan_name);
+    if (*name)
+        printf("customer: %s%s%s\n", name, *plan ? ", on plan " : "", plan);
+    const struct gateway_settings *gateway = facts->policy->settings.gateway;
+    if (gateway) {
+        size_t route = gateway_route(gateway, facts);
+        g_autofree char *url = printable(span_of(
+            route < gateway->route_count ? gateway->routes[route].upstream->url : "none, so 404"));
+        printf("upstream: %s\n", url);
+    }
+}
+
+static void explain(const struct policy *policy, const struct request *request) {
+    struct engine *engine = engine_new(NULL);
+    struct decision decision = {0};
+    struct rejection rejection = engine_match(engine, policy, request, &decision);
+    print_facts(&engine->facts);
+    if (rejection.status)
+        printf("\nThe answer is %d, and nothing is counted. %s\n", rejection.status,
+               rejection.message);
+    else if (decision.exempt)
+        puts("\nThe request is exempt, so no rule applies.");
+    else if (decision.call.count == 0)
+        puts("\nNo rule applies.");
+    for (size_t i = 0; i < decision.call.count; i++)
+        print_check(&decision, i);
+    decision_free(&decision);
+    engine_free(engine);
+}
+
+static bool add_header(GArray *fields, const char *text) {
+    struct span value = span_of(text);
+    struct field field = {span_trim(span_cut(&value, ':')), span_trim(value)};
+    g_array_append_val(fields, field);
+    return strchr(text, ':') && is_header_name(field.name);
+}
+
+/* A whole URL gives the host as well. */
+static void set_target(struct request *request, const char *text) {
+    const struct field *host = fields_find(request->fields, SPAN("Host"));
+    request->host = host ? host->value : SPAN("");
+    request->target = span_of(text);
+    if (g_str_has_prefix(text, "http://") || g_str_has_prefix(text, "https://")) {
+        const char *authority = strchr(text, '/') + 2;
+        request->target = span_of(authority + strcspn(authority, "/?"));
+        if (!host)
+            request->host = (struct span){authority, strcspn(authority, "/?")};
+    }
+}
+
+static int run(const struct command *command, int argc, char **argv) {
+    g_autofree char *method = NULL;
+    g_autofree char *peer = NULL;
+    g_autofree char *body = NULL;
+    g_auto(GStrv) headers = NULL;
+    const GOptionEntry options[] = {
+        {"request", 'X', 0, G_OPTION_ARG_STRING, &method, "Default: GET, or POST with -d",
+         "METHOD"},
+        {"header", 'H', 0, G_OPTION_ARG_FILENAME_ARRAY, &headers, "May be repeated",
+         "'Name: value'"},
+        {"data", 'd', 0, G_OPTION_ARG_FILENAME, &body, "A form or JSON body", "BODY"},
+        {"ip", 0, 0, G_OPTION_ARG_STRING, &peer, "Who connects. Default: " DEFAULT_PEER, "ADDRESS"},
+        {0},
+    };
+    if (!parse_options(command, options, &argc, &argv))
+        return EXIT_USAGE;
+    if (argc != 3 || (argv[2][0] != '/' && !strstr(argv[2], "://")))
+        return usage_error(command, "explain takes a policy file and a path, such as /login");
+
+    g_autoptr(GArray) fields = g_array_new(FALSE, FALSE, sizeof(struct field));
+    for (char **header = headers; header && *header; header++)
+        if (!add_header(fields, *header))
+            return usage_error(command, "write a header as -H 'Name: value'");
+    struct fields given = {(struct field *)fields->data, fields->len};
+    if (body && !fields_find(given, SPAN("Content-Type")))
+        add_header(fields, "Content-Type: application/x-www-form-urlencoded");
+    g_autofree char *capitals = g_ascii_strup(method ? method : body ? "POST" : "GET", -1);
+    struct request request = {.method = span_of(capitals),
+                              .fields = {(struct field *)fields->data, fields->len},
+                              .body_state = BODY_COMPLETE,
+                              .body = span_of(body ? body : "")};
+    set_target(&request, argv[2]);
+    if (!address_parse(span_of(peer ? peer : DEFAULT_PEER), &request.peer))
+        return usage_error(command, "--ip: '%s' is not an IP address", peer);
+
+    struct deployment *deployment = load_or_report(argv[1]);
+    if (!deployment)
+        return EXIT_FAILURE;
+    explain(deployment->policy, &request);
+    deployment_free(deployment);
+    return EXIT_SUCCESS;
+}
+
+const struct command EXPLAIN_COMMAND = {
+    "explain", "POLICY PATH", "Show which rules a request meets, and under which key.", run};

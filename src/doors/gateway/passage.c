@@ -1,0 +1,291 @@
+/* One request's way through the gateway: match, decide, wait, forward, settle. */
+#include "base/log.h"
+#include "doors/answer.h"
+#include "doors/gateway/gateway.h"
+#include "engine/settle.h"
+#include "http/proxy.h"
+
+enum stage { MATCHING, READING_BODY, AWAITING_STORE, DECIDED, QUEUED, SERVING_ITSELF, FORWARDING };
+
+struct passage {
+    struct http_exchange exchange;
+    struct edition *edition;
+    enum stage stage;
+    struct request request;
+    struct buffer body; /* only if a rule's key needs it */
+    size_t route;       /* the number of routes, if none matches */
+    struct decision decision;
+    bool is_admitted;
+    int64_t deadline_us; /* of reading the body, or of waiting in the queue */
+    int64_t renew_at_us;
+    struct proxy proxy;
+};
+
+static struct gateway *gateway_of(const struct passage *passage) {
+    return CONTAINER_OF(passage->exchange.server, struct gateway, server);
+}
+
+static const struct settings *settings_of(const struct passage *passage) {
+    return &passage->edition->policy->settings;
+}
+
+static enum step refuse(struct passage *passage, struct rejection error) {
+    answer_error(&passage->exchange, passage->edition->policy, &passage->decision, error);
+    return STEP_DONE;
+}
+
+static enum step refuse_broken_request(struct passage *passage) {
+    http_refuse_broken_request(&passage->exchange);
+    return STEP_DONE;
+}
+
+static void on_store_answer(struct store_call *call) {
+    struct passage *passage = CONTAINER_OF(call, struct passage, decision.call);
+    passage->stage = DECIDED;
+    http_wake(&passage->exchange);
+}
+
+static void warn_of_unknown_proxy(struct passage *passage) {
+    atomic_bool *has_warned = &gateway_of(passage)->shared->has_warned_of_proxy;
+    if (!*has_warned && fields_find(passage->request.fields, SPAN("X-Forwarded-For")) &&
+        !request_peer_is_trusted(&passage->request, passage->edition->policy->trusted_proxies) &&
+        !atomic_exchange(has_warned, true))
+        log_line("warning: %s sent X-Forwarded-For but is not in trusted_proxies, so the header is "
+                 "ignored. If that is your load balancer, all visitors now share one counter: add "
+                 "it to trusted_proxies, or --trusted-proxies",
+                 address_format(passage->request.peer).text);
+}
+
+static void begin(struct passage *passage) {
+    const struct http_message *message = &passage->exchange.request;
+    passage->edition = gateway_of(passage)->edition;
+    passage->edition->pins++;
+    passage->stage = MATCHING;
+    passage->is_admitted = false;
+    passage->renew_at_us = NO_DEADLINE;
+    passage->decision.call.done = on_store_answer;
+    passage->request = (struct request){
+        .method = message->head.method,
+        .target = message->head.target,
+        .host = message->head.host,
+        .fields = message->head.fields,
+        .peer = passage->exchange.peer->address,
+        .peer_is_local = passage->exchange.peer->is_local,
+        .body_state = message->is_complete ? BODY_COMPLETE : BODY_UNREAD,
+    };
+    warn_of_unknown_proxy(passage);
+}
+
+static enum step begin_reading_body(struct passage *passage) {
+    if (passage->exchange.request.head.length > MAX_KEYED_BODY) {
+        passage->request.body_state = BODY_TOO_LARGE;
+        return STEP_MOVED;
+    }
+    http_continue(&passage->exchange);
+    passage->deadline_us = http_now(&passage->exchange) + settings_of(passage)->timeouts.request_us;
+    passage->stage = READING_BODY;
+    return STEP_MOVED;
+}
+
+static enum step read_body(struct passage *passage) {
+    struct http_exchange *exchange = &passage->exchange;
+    enum step step = http_read_body(exchange, &passage->body, false);
+    bool is_too_large = buffer_size(&passage->body) > MAX_KEYED_BODY;
+    if (step != STEP_DONE && !is_too_large) {
+        if (!http_has_passed(exchange, passage->deadline_us))
+            return step;
+        http_message_fail(&exchange->request, 408, "The request's body took too long to arrive.");
+    }
+    if (exchange->request.error_status)
+        return refuse_broken_request(passage);
+    passage->request.body_state = is_too_large ? BODY_TOO_LARGE : BODY_COMPLETE;
+    passage->request.body = buffer_span(&passage->body);
+    passage->stage = MATCHING;
+    return STEP_MOVED;
+}
+
+static enum step match(struct passage *passage) {
+    struct engine *engine = gateway_of(passage)->engine;
+    struct rejection rejection =
+        engine_match(engine, passage->edition->policy, &passage->request, &passage->decision);
+    if (rejection.status == STATUS_NEEDS_BODY)
+        return begin_reading_body(passage);
+    if (rejection.status)
+        return refuse(passage, rejection);
+    passage->route = gateway_route(settings_of(passage)->gateway, &engine->facts);
+    passage->stage = engine_decide(engine, &passage->decision) ? DECIDED : AWAITING_STORE;
+    return STEP_MOVED;
+}
+
+static enum step await_store(struct passage *passage) {
+    return STEP_WAITING;
+}
+
+static enum step let_through(struct passage *passage) {
+    const struct settings *settings = settings_of(passage);
+    if (passage->route == settings->gateway->route_count ||
+        settings->gateway->routes[passage->route].upstream->is_demo) {
+        passage->stage = SERVING_ITSELF;
+        return STEP_MOVED;
+    }
+    const struct timeouts *timeouts = &settings->timeouts;
+    proxy_begin(
+        &passage->proxy, &passage->exchange, &passage->edition->origins[passage->route],
+        (struct proxy_timeouts){timeouts->connect_us, timeouts->upstream_us, timeouts->tunnel_us},
+        request_peer_is_trusted(&passage->request, passage->edition->policy->trusted_proxies),
+        buffer_span(&passage->body));
+    buffer_recycle(&passage->body);
+    passage->stage = FORWARDING;
+    return STEP_MOVED;
+}
+
+static void schedule_renewal(struct passage *passage) {
+    int64_t interval_us = settle_renewal_interval(&passage->decision);
+    if (interval_us != LG_NEVER)
+        passage->renew_at_us = http_now(&passage->exchange) + interval_us;
+}
+
+static enum step act_on_decision(struct passage *passage) {
+    struct gateway *gateway = gateway_of(passage);
+    struct decision *decision = &passage->decision;
+    if (!decision_allows(decision)) {
+        answer_refusal(&passage->exchange, passage->edition->policy, decision);
+        return STEP_DONE;
+    }
+    passage->is_admitted = true;
+    schedule_renewal(passage);
+    int64_t delay_us = lg_checks_delay(decision->call.checks, decision->call.count);
+    if (delay_us == 0)
+        return let_through(passage);
+    /* The loop's own time is from before the decision, and would release it early. */
+    passage->deadline_us = g_get_monotonic_time() + delay_us;
+    passage->stage = QUEUED;
+    if (gateway->shared->waiting++ < settings_of(passage)->max_waiting)
+        return STEP_MOVED;
+    LOG_SELDOM("max_waiting is reached, so requests that would be queued get 503");
+    settle_undo(gateway->engine, decision);
+    return refuse(passage, (struct rejection){503, "overloaded", "Too many requests are waiting."});
+}
+
+/* One who leaves is not refunded: those behind keep their times, so its turn is lost. */
+static enum step wait_in_queue(struct passage *passage) {
+    struct stream *client = &passage->exchange.peer->stream;
+    if (!client->peer_closed && !http_has_passed(&passage->exchange, passage->deadline_us))
+        return STEP_WAITING;
+    if (stream_peer_has_closed(client))
+        return STEP_DONE;
+    gateway_of(passage)->shared->waiting--;
+    return let_through(passage);
+}
+
+/* The `demo` upstream, and requests that no route takes. */
+static enum step serve_itself(struct passage *passage) {
+    struct http_exchange *exchange = &passage->exchange;
+    bool is_demo = passage->route < settings_of(passage)->gateway->route_count;
+    if (is_demo) {
+        http_continue(exchange);
+        enum step step = http_read_body(exchange, NULL, false);
+        if (step != STEP_DONE)
+            return step;
+        if (exchange->request.error_status)
+            return refuse_broken_request(passage);
+    }
+    settle_response(gateway_of(passage)->engine, &passage->decision, is_demo ? 200 : 404,
+                    (struct fields){0});
+    if (!is_demo)
+        return refuse(passage,
+                      (struct rejection){404, "not_found", "No route takes this request."});
+    answer_add_fields(http_begin_answer(exchange, 200), exchange, passage->edition->policy,
+                      &passage->decision, true);
+    http_end_answer(exchange, SPAN("text/plain"), &SPAN("ok"), 1);
+    return STEP_DONE;
+}
+
+static void relay_head(struct passage *passage) {
+    struct proxy *proxy = &passage->proxy;
+    const struct policy *policy = passage->edition->policy;
+    /* Before the client can see the response and try again. */
+    settle_response(gateway_of(passage)->engine, &passage->decision, proxy->response.head.status,
+                    proxy->response.head.fields);
+    proxy->wants_trailers = settle_awaits_cost(&passage->decision);
+    struct span names[MAX_RATE_FIELDS];
+    size_t count = answer_field_names(policy, &passage->decision, names);
+    answer_add_fields(proxy_relay_head(proxy, names, count), &passage->exchange, policy,
+                      &passage->decision, false);
+    proxy_end_head(proxy);
+}
+
+static void settle_trailers(struct passage *passage) {
+    const struct http_message *response = &passage->proxy.response;
+    for (struct span rest = buffer_span(&response->trailers); response->is_complete && rest.size;) {
+        struct field trailer = http_cut_trailer(&rest);
+        settle_cost(gateway_of(passage)->engine, &passage->decision, (struct fields){&trailer, 1});
+    }
+}
+
+static enum step forward(struct passage *passage) {
+    switch (proxy_step(&passage->proxy)) {
+    case PROXY_WAITING:
+        return STEP_WAITING;
+    case PROXY_MOVED:
+        return STEP_MOVED;
+    case PROXY_RESPONSE:
+        relay_head(passage);
+        return STEP_MOVED;
+    case PROXY_DONE:
+        settle_trailers(passage);
+        return STEP_DONE;
+    case PROXY_FAILED:
+        break;
+    }
+    if (passage->exchange.request.error_status)
+        return refuse_broken_request(passage);
+    return refuse(passage, passage->proxy.failure_status == 504
+                               ? (struct rejection){504, "upstream_timeout",
+                                                    "The upstream did not respond in time."}
+                               : (struct rejection){502, "upstream_unavailable",
+                                                    "The upstream gave no valid response."});
+}
+
+/* Every way that a request can end comes through here. */
+static void finish(struct http_exchange *exchange) {
+    struct passage *passage = (struct passage *)exchange;
+    if (!passage->edition)
+        return;
+    if (passage->is_admitted)
+        settle_release(gateway_of(passage)->engine, &passage->decision);
+    if (passage->stage == QUEUED)
+        gateway_of(passage)->shared->waiting--;
+    proxy_end(&passage->proxy);
+    buffer_recycle(&passage->body);
+    edition_unpin(g_steal_pointer(&passage->edition));
+}
+
+static enum step step(struct http_exchange *exchange) {
+    static enum step (*const STAGES[])(struct passage *) = {
+        [MATCHING] = match,          [READING_BODY] = read_body, [AWAITING_STORE] = await_store,
+        [DECIDED] = act_on_decision, [QUEUED] = wait_in_queue,   [SERVING_ITSELF] = serve_itself,
+        [FORWARDING] = forward,
+    };
+    struct passage *passage = (struct passage *)exchange;
+    if (!passage->edition)
+        begin(passage);
+    if (http_has_passed(exchange, passage->renew_at_us)) {
+        settle_renew(gateway_of(passage)->engine, &passage->decision);
+        schedule_renewal(passage);
+        return STEP_MOVED;
+    }
+    enum step result = STAGES[passage->stage](passage);
+    if (result == STEP_DONE)
+        finish(exchange);
+    return result;
+}
+
+static void dispose(struct http_exchange *exchange) {
+    struct passage *passage = (struct passage *)exchange;
+    buffer_free(&passage->body);
+    decision_free(&passage->decision);
+    proxy_free(&passage->proxy);
+}
+
+const struct http_door GATEWAY_DOOR = {sizeof(struct passage), step, finish, dispose};

@@ -1,0 +1,118 @@
+#include "net/dial.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "net/tls.h"
+
+#define USUAL_NAME_AGE_US (INT64_C(5) * G_USEC_PER_SEC)
+/* When no address works, the host may just have moved. */
+#define SUSPECT_NAME_AGE_US 200000
+/* Waiting for a look-up is rare, so it is polled rather than signalled across threads. */
+#define LOOK_UP_POLL_US 5000
+
+unsigned destination_version(const struct destination *destination, int64_t now_us) {
+    name_refresh(destination->name, now_us, USUAL_NAME_AGE_US);
+    return name_version(destination->name);
+}
+
+struct dial dial_begin(struct destination *destination, struct stream *stream, int64_t timeout_us) {
+    return (struct dial){.destination = destination,
+                         .stream = stream,
+                         .timeout_us = timeout_us,
+                         .version = name_version(destination->name),
+                         .first = destination->first_choice};
+}
+
+static int start_connecting(const union endpoint *endpoint) {
+    int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return fd;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (connect(fd, &endpoint->any, endpoint_size(endpoint)) == 0 || errno == EINPROGRESS)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static void attempt(struct dial *dial, struct address address) {
+    const struct destination *destination = dial->destination;
+    struct stream *stream = dial->stream;
+    union endpoint endpoint = endpoint_of(address, destination->port);
+    dial->timed_out = false;
+    int fd = start_connecting(&endpoint);
+    if (fd < 0) {
+        dial->error = g_strerror(errno);
+        return;
+    }
+    SSL *tls = destination->tls ? tls_connect(destination->tls, destination->host) : NULL;
+    if (destination->tls && !tls)
+        close(fd);
+    else
+        dial->is_open = stream_open(stream, stream->loop, fd, tls, stream->wake);
+    if (!dial->is_open)
+        dial->error = "the system has no resources for a connection";
+    dial->deadline_us = loop_now(stream->loop) + dial->timeout_us;
+}
+
+/* Returns true while it is worth waiting for the look-up. */
+static bool look_again(struct dial *dial, int64_t now_us) {
+    struct name *name = dial->destination->name;
+    if (!dial->has_looked_again)
+        dial->deadline_us = now_us + dial->timeout_us;
+    bool looking =
+        name_refresh(name, now_us, dial->has_looked_again ? INT64_MAX : SUSPECT_NAME_AGE_US);
+    dial->has_looked_again = true;
+    dial->wake_us = now_us + LOOK_UP_POLL_US;
+    return looking && now_us < dial->deadline_us;
+}
+
+/* Opens the stream to the next address. Returns false if there is none to try at present. */
+static bool try_next(struct dial *dial, int64_t now_us, enum dial_state *state) {
+    struct name *name = dial->destination->name;
+    struct addresses addresses;
+    const char *look_up_error = name_addresses(name, &addresses);
+    if (dial->attempts < addresses.count) {
+        attempt(dial, addresses.items[(dial->first + dial->attempts++) % addresses.count]);
+        return true;
+    }
+    if (look_again(dial, now_us)) {
+        *state = DIAL_WAITING;
+        return false;
+    }
+    if (dial->version != name_version(name)) {
+        dial->version = name_version(name);
+        dial->attempts = 0;
+        return true;
+    }
+    if (addresses.count == 0)
+        dial->error = look_up_error ? look_up_error : "its name could not be resolved";
+    *state = DIAL_FAILED;
+    return false;
+}
+
+enum dial_state dial_step(struct dial *dial) {
+    struct stream *stream = dial->stream;
+    int64_t now_us = loop_now(stream->loop);
+    enum dial_state state;
+    do {
+        if (!dial->is_open)
+            continue;
+        if (stream_finish_connecting(stream)) {
+            dial->destination->first_choice = dial->first + dial->attempts - 1;
+            dial->version = name_version(dial->destination->name);
+            return DIAL_CONNECTED;
+        }
+        dial->wake_us = dial->deadline_us;
+        if (!stream->broken && now_us < dial->deadline_us)
+            return DIAL_WAITING;
+        dial->timed_out = !stream->broken;
+        dial->error = stream->broken ? stream->error : "connecting took too long";
+        dial->is_open = false;
+        stream_close(stream);
+    } while (try_next(dial, now_us, &state));
+    return state;
+}

@@ -1,0 +1,193 @@
+#include "net/loop.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define EVENTS_AT_ONCE 128
+#define SPARE_BUFFERS 8
+#define BUFFER_SIZE ((size_t)64 << 10)
+#define LARGEST_SPARE_BUFFER (4 * BUFFER_SIZE)
+
+struct task {
+    void (*run)(void *argument);
+    void *argument;
+};
+
+struct loop {
+    int epoll;
+    bool stopped;
+    int64_t now_us;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int event_count;
+
+    struct watch alarm;
+    int64_t alarm_us;
+    GSequence *timers;
+
+    struct watch doorbell;
+    pthread_mutex_t tasks_lock;
+    struct buffer tasks;
+
+    struct buffer spares[SPARE_BUFFERS];
+    size_t spare_count;
+};
+
+static int compare_timers(gconstpointer a, gconstpointer b, gpointer unused) {
+    int64_t first = ((const struct timer *)a)->queued_us;
+    int64_t second = ((const struct timer *)b)->queued_us;
+    return (first > second) - (first < second);
+}
+
+static void set_alarm(struct loop *loop, int64_t due_us) {
+    loop->alarm_us = due_us;
+    struct timespec when = {due_us / G_USEC_PER_SEC, due_us % G_USEC_PER_SEC * 1000};
+    timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = when},
+                    NULL);
+}
+
+void timer_stop(struct timer *timer) {
+    if (timer->place)
+        g_sequence_remove(timer->place);
+    timer->place = NULL;
+}
+
+/* A timer that is postponed keeps its place, and moves only when that comes up. */
+void timer_set(struct loop *loop, struct timer *timer, int64_t due_us) {
+    timer->due_us = due_us;
+    if (due_us == NO_DEADLINE || (timer->place && timer->queued_us <= due_us))
+        return;
+    timer_stop(timer);
+    timer->queued_us = due_us;
+    timer->place = g_sequence_insert_sorted(loop->timers, timer, compare_timers, NULL);
+    if (due_us < loop->alarm_us)
+        set_alarm(loop, due_us);
+}
+
+static struct timer *earliest_timer(const struct loop *loop) {
+    GSequenceIter *first = g_sequence_get_begin_iter(loop->timers);
+    return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+}
+
+static void run_timers(struct watch *alarm, uint32_t events) {
+    struct loop *loop = CONTAINER_OF(alarm, struct loop, alarm);
+    struct timer *timer;
+    while ((timer = earliest_timer(loop)) && timer->queued_us <= loop->now_us) {
+        timer_stop(timer);
+        if (timer->due_us > timer->queued_us)
+            timer_set(loop, timer, timer->due_us);
+        else
+            timer->fire(timer);
+    }
+    loop->alarm_us = NO_DEADLINE;
+    if (timer)
+        set_alarm(loop, timer->queued_us);
+}
+
+void loop_post(struct loop *loop, void (*run)(void *), void *argument) {
+    struct task task = {run, argument};
+    pthread_mutex_lock(&loop->tasks_lock);
+    if (buffer_size(&loop->tasks) == 0)
+        eventfd_write(loop->doorbell.fd, 1);
+    buffer_add(&loop->tasks, (struct span){(const char *)&task, sizeof task});
+    pthread_mutex_unlock(&loop->tasks_lock);
+}
+
+static void run_tasks(struct watch *doorbell, uint32_t events) {
+    struct loop *loop = CONTAINER_OF(doorbell, struct loop, doorbell);
+    pthread_mutex_lock(&loop->tasks_lock);
+    struct buffer tasks = loop->tasks;
+    loop->tasks = (struct buffer){0};
+    pthread_mutex_unlock(&loop->tasks_lock);
+    for (struct task task; buffer_size(&tasks) > 0; buffer_consume(&tasks, sizeof task)) {
+        memcpy(&task, buffer_span(&tasks).data, sizeof task);
+        task.run(task.argument);
+    }
+    buffer_free(&tasks);
+}
+
+struct loop *loop_new(void) {
+    struct loop *loop = g_new0(struct loop, 1);
+    loop->epoll = epoll_create1(EPOLL_CLOEXEC);
+    loop->now_us = g_get_monotonic_time();
+    loop->alarm = (struct watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), run_timers};
+    loop->alarm_us = NO_DEADLINE;
+    loop->timers = g_sequence_new(NULL);
+    loop->doorbell = (struct watch){eventfd(0, EFD_CLOEXEC), run_tasks};
+    pthread_mutex_init(&loop->tasks_lock, NULL);
+    if (loop->doorbell.fd >= 0 && loop_watch(loop, &loop->alarm, EPOLLIN) &&
+        loop_watch(loop, &loop->doorbell, EPOLLIN))
+        return loop;
+    int error = errno;
+    loop_free(loop);
+    errno = error;
+    return NULL;
+}
+
+void loop_free(struct loop *loop) {
+    loop_close(loop, &loop->doorbell);
+    loop_close(loop, &loop->alarm);
+    if (loop->epoll >= 0)
+        close(loop->epoll);
+    g_sequence_free(loop->timers);
+    pthread_mutex_destroy(&loop->tasks_lock);
+    buffer_free(&loop->tasks);
+    while (loop->spare_count > 0)
+        buffer_free(&loop->spares[--loop->spare_count]);
+    g_free(loop);
+}
+
+void loop_run(struct loop *loop) {
+    while (!loop->stopped) {
+        loop->event_count = epoll_wait(loop->epoll, loop->events, EVENTS_AT_ONCE, -1);
+        loop->now_us = g_get_monotonic_time();
+        for (int i = 0; i < loop->event_count; i++) {
+            struct watch *watch = loop->events[i].data.ptr;
+            if (watch)
+                watch->ready(watch, loop->events[i].events);
+        }
+    }
+    loop->stopped = false;
+}
+
+void loop_stop(struct loop *loop) {
+    loop->stopped = true;
+}
+
+int64_t loop_now(const struct loop *loop) {
+    return loop->now_us;
+}
+
+bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events) {
+    struct epoll_event event = {.events = events | EPOLLET, .data.ptr = watch};
+    return epoll_ctl(loop->epoll, EPOLL_CTL_ADD, watch->fd, &event) == 0;
+}
+
+void loop_close(struct loop *loop, struct watch *watch) {
+    if (watch->fd >= 0)
+        close(watch->fd);
+    watch->fd = -1;
+    for (int i = 0; i < loop->event_count; i++)
+        if (loop->events[i].data.ptr == watch)
+            loop->events[i].data.ptr = NULL;
+}
+
+void loop_lend_buffer(struct loop *loop, struct buffer *buffer) {
+    if (loop->spare_count > 0)
+        *buffer = loop->spares[--loop->spare_count];
+    else
+        buffer_grow(buffer, BUFFER_SIZE);
+}
+
+void loop_take_back_buffer(struct loop *loop, struct buffer *buffer) {
+    if (loop->spare_count == SPARE_BUFFERS || buffer->room < BUFFER_SIZE ||
+        buffer->room > LARGEST_SPARE_BUFFER) {
+        buffer_free(buffer);
+        return;
+    }
+    buffer_clear(buffer);
+    loop->spares[loop->spare_count++] = *buffer;
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,159 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#define SMALLEST_READ ((size_t)16 << 10)
+
+static void on_ready(struct watch *watch, uint32_t events) {
+    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
+    bool failed = events & (EPOLLERR | EPOLLHUP);
+    stream->peer_closed |= failed || events & EPOLLRDHUP;
+    stream->broken |= failed;
+    /* TLS may need to write in order to read, and the other way round. */
+    stream->may_read |= stream->tls || stream->peer_closed || events & EPOLLIN;
+    stream->may_write |= stream->tls || events & EPOLLOUT;
+    stream->wake(stream);
+}
+
+bool stream_open(struct stream *stream, struct loop *loop, int fd, SSL *tls,
+                 void (*wake)(struct stream *)) {
+    *stream = (struct stream){.watch = {fd, on_ready}, .loop = loop, .tls = tls, .wake = wake};
+    if ((!tls || SSL_set_fd(tls, fd) == 1) &&
+        loop_watch(loop, &stream->watch, EPOLLIN | EPOLLOUT | EPOLLRDHUP))
+        return true;
+    stream_close(stream);
+    return false;
+}
+
+static void say_goodbye(struct stream *stream) {
+    if (stream->tls && !stream->broken && SSL_is_init_finished(stream->tls) &&
+        !(SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN)) {
+        SSL_shutdown(stream->tls);
+        ERR_clear_error();
+    }
+}
+
+void stream_close(struct stream *stream) {
+    say_goodbye(stream);
+    SSL_free(stream->tls);
+    stream->tls = NULL;
+    loop_close(stream->loop, &stream->watch);
+    loop_take_back_buffer(stream->loop, &stream->in);
+    loop_take_back_buffer(stream->loop, &stream->out);
+    stream->ended = stream->broken = stream->peer_closed = true;
+}
+
+void stream_abort(struct stream *stream) {
+    struct linger reset = {.l_onoff = 1};
+    if (stream->watch.fd >= 0)
+        setsockopt(stream->watch.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    stream->broken = true;
+    stream_close(stream);
+}
+
+void stream_end_output(struct stream *stream) {
+    say_goodbye(stream);
+    if (!stream->broken)
+        shutdown(stream->watch.fd, SHUT_WR);
+}
+
+/* The outcomes of a transfer other than a count of bytes. */
+enum { CLOSED = 0, BLOCKED = -1, FAILED = -2 };
+
+static ssize_t plain_outcome(struct stream *stream, ssize_t result) {
+    if (result >= 0)
+        return result;
+    if (errno == EAGAIN)
+        return BLOCKED;
+    stream->error = g_strerror(errno);
+    return FAILED;
+}
+
+static ssize_t tls_outcome(struct stream *stream, int result) {
+    if (result > 0)
+        return result;
+    int system_error = errno;
+    int kind = SSL_get_error(stream->tls, result);
+    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+        return BLOCKED;
+    if (kind == SSL_ERROR_ZERO_RETURN)
+        return CLOSED;
+    long verdict = SSL_get_verify_result(stream->tls);
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    if (verdict != X509_V_OK)
+        reason = X509_verify_cert_error_string(verdict);
+    stream->error = reason ? reason : g_strerror(system_error);
+    ERR_clear_error();
+    return FAILED;
+}
+
+bool stream_read(struct stream *stream, size_t limit) {
+    struct buffer *in = &stream->in;
+    if (!stream->may_read || stream->ended || buffer_size(in) >= limit)
+        return false;
+    if (!in->data)
+        loop_lend_buffer(stream->loop, in);
+    char *to = buffer_reserve(in, SMALLEST_READ);
+    size_t room = MIN(in->room - in->end, limit - buffer_size(in));
+    ssize_t got = stream->tls ? tls_outcome(stream, SSL_read(stream->tls, to, (int)room))
+                              : plain_outcome(stream, recv(stream->watch.fd, to, room, 0));
+    if (got > 0) {
+        in->end += (size_t)got;
+        /* A short read has emptied the socket, which saves asking again. */
+        stream->may_read = (size_t)got == room || stream->tls || stream->peer_closed;
+    } else if (got == BLOCKED) {
+        stream->may_read = false;
+    } else {
+        stream->ended = stream->peer_closed = true;
+        stream->broken |= got == FAILED;
+    }
+    return got != BLOCKED;
+}
+
+bool stream_write(struct stream *stream) {
+    struct span bytes = span_first(buffer_span(&stream->out), INT_MAX);
+    if (bytes.size == 0 || !(stream->may_write || stream->broken))
+        return false;
+    ssize_t sent = FAILED;
+    if (!stream->broken && stream->tls)
+        sent = tls_outcome(stream, SSL_write(stream->tls, bytes.data, (int)bytes.size));
+    else if (!stream->broken)
+        sent = plain_outcome(stream, send(stream->watch.fd, bytes.data, bytes.size, MSG_NOSIGNAL));
+    if (sent > 0) {
+        buffer_consume(&stream->out, (size_t)sent);
+        stream->has_written = true;
+    } else if (sent == BLOCKED) {
+        stream->may_write = false;
+    } else {
+        stream->broken = stream->peer_closed = stream->may_read = true;
+        buffer_clear(&stream->out);
+    }
+    return sent != BLOCKED;
+}
+
+bool stream_finish_connecting(struct stream *stream) {
+    if (stream->broken) {
+        int error = 0;
+        getsockopt(stream->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+        stream->error = g_strerror(error ? error : ECONNRESET);
+        return false;
+    }
+    if (!stream->may_write || !stream->tls)
+        return stream->may_write;
+    ssize_t outcome = tls_outcome(stream, SSL_do_handshake(stream->tls));
+    stream->may_write = outcome > 0;
+    stream->broken = outcome == FAILED || outcome == CLOSED;
+    if (outcome == CLOSED)
+        stream->error = "it closed the connection during the TLS handshake";
+    return outcome > 0;
+}
+
+bool stream_peer_has_closed(struct stream *stream) {
+    struct pollfd question = {.fd = stream->watch.fd, .events = POLLRDHUP};
+    if (!stream->peer_closed && poll(&question, 1, 0) > 0)
+        stream->peer_closed = stream->may_read = true;
+    return stream->peer_closed;
+}

@@ -1,0 +1,77 @@
+#include "net/tls.h"
+
+#include <glib.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+static SSL_CTX *new_context(const SSL_METHOD *method) {
+    SSL_CTX *context = SSL_CTX_new(method);
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    /* Many peers close without a goodbye, and HTTP's own framing shows a message cut short. */
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                  SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(context, 1);
+    return context;
+}
+
+static SSL_CTX *fail(SSL_CTX *context, const char *what, const char *path, char **error) {
+    unsigned long code = ERR_peek_error();
+    const char *reason =
+        ERR_SYSTEM_ERROR(code) ? g_strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+    *error = g_strdup_printf("cannot use %s as %s: %s", path, what, reason ? reason : "not valid");
+    ERR_clear_error();
+    SSL_CTX_free(context);
+    return NULL;
+}
+
+SSL_CTX *tls_server_context(const char *certificate, const char *key, const char *client_ca,
+                            char **error) {
+    SSL_CTX *context = new_context(TLS_server_method());
+    /* An empty passphrase, or OpenSSL would wait for one on the terminal. */
+    SSL_CTX_set_default_passwd_cb_userdata(context, "");
+    if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
+        return fail(context, "a PEM certificate", certificate, error);
+    if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1 ||
+        SSL_CTX_check_private_key(context) != 1)
+        return fail(context, "the certificate's unencrypted PEM key", key, error);
+    if (client_ca) {
+        if (SSL_CTX_load_verify_file(context, client_ca) != 1)
+            return fail(context, "PEM certificates", client_ca, error);
+        SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(client_ca));
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+        /* Without this, such a client cannot resume its session. */
+        SSL_CTX_set_session_id_context(context, (const unsigned char *)"lifeguard", 9);
+    }
+    ERR_clear_error();
+    return context;
+}
+
+SSL_CTX *tls_client_context(const char *extra_ca, char **error) {
+    SSL_CTX *context = new_context(TLS_client_method());
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_default_verify_paths(context);
+    if (extra_ca && SSL_CTX_load_verify_file(context, extra_ca) != 1)
+        return fail(context, "PEM certificates", extra_ca, error);
+    ERR_clear_error();
+    return context;
+}
+
+SSL *tls_accept(SSL_CTX *context) {
+    SSL *tls = SSL_new(context);
+    if (tls)
+        SSL_set_accept_state(tls);
+    return tls;
+}
+
+SSL *tls_connect(SSL_CTX *context, const char *host) {
+    SSL *tls = SSL_new(context);
+    if (!tls || SSL_set1_host(tls, host) != 1 ||
+        (!g_hostname_is_ip_address(host) && SSL_set_tlsext_host_name(tls, host) != 1)) {
+        SSL_free(tls);
+        return NULL;
+    }
+    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    SSL_set_connect_state(tls);
+    return tls;
+}

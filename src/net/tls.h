@@ -1,0 +1,15 @@
+/* TLS contexts. On failure each returns NULL and sets `error` to a message to free. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+/* With `client_ca`, every client must show a certificate that it has signed. */
+SSL_CTX *tls_server_context(const char *certificate, const char *key, const char *client_ca,
+                            char **error);
+
+/* Trusts the system's authorities, and those in `extra_ca` if it is given. */
+SSL_CTX *tls_client_context(const char *extra_ca, char **error);
+
+SSL *tls_accept(SSL_CTX *context);
+/* Sends `host` as SNI and demands it of the certificate. */
+SSL *tls_connect(SSL_CTX *context, const char *host);

@@ -1,0 +1,20 @@
+/* The threads that serve requests. The main thread steers them, and serves none itself. */
+#pragma once
+
+#include "core/store.h"
+#include "server/deployment.h"
+
+struct crew;
+
+/* Listens and starts serving. Returns NULL after saying why not. */
+struct crew *crew_start(const struct deployment *deployment, struct store *store);
+
+/* Returns once every thread gives new requests to this deployment. */
+void crew_configure(struct crew *crew, const struct deployment *deployment);
+
+/* Stops listening, and lets the requests under way finish. */
+void crew_drain(struct crew *crew);
+size_t crew_connections(const struct crew *crew);
+
+/* Ends whatever is still under way. */
+void crew_stop(struct crew *crew);

@@ -1,0 +1,17 @@
+/* A policy with the certificates that it names: all that a reload replaces in one step. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "policy/policy.h"
+
+struct deployment {
+    struct policy *policy;
+    SSL_CTX *gateway_tls;  /* NULL if the listener is plain */
+    SSL_CTX *upstream_tls; /* NULL if no upstream is https:// */
+};
+
+/* Takes over `policy`. Returns NULL if that is NULL, or after adding to `errors`. */
+struct deployment *deployment_new(struct policy *policy, GPtrArray *errors);
+struct deployment *deployment_copy(const struct deployment *deployment);
+void deployment_free(struct deployment *deployment);

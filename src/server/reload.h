@@ -1,0 +1,31 @@
+/* Replaces the running policy with what its files say now. */
+#pragma once
+
+#include "server/crew.h"
+
+struct reloader {
+    const char *path; /* NULL if the policy came from flags */
+    struct inputs inputs;
+    uint64_t pending_stamp;
+    struct deployment *current;
+    GSList *retired; /* policies that requests may still be using */
+
+    /* As at the start, since only a restart changes them. */
+    union endpoint listen;
+    unsigned threads;
+    size_t memory;
+    char *state_file;
+};
+
+/* `reloader` has its `path` and `inputs`. It takes over the deployment. */
+void reloader_begin(struct reloader *reloader, struct deployment *deployment);
+void reloader_end(struct reloader *reloader);
+
+/* Says what happened. A policy with errors changes nothing. */
+void reload(struct reloader *reloader, struct crew *crew);
+
+/* Call it at intervals. True once the files have changed and then stayed the same for one. */
+bool reloader_sees_change(struct reloader *reloader);
+
+/* Frees unused policies here, as freeing a large one on a worker would hold up its requests. */
+void reloader_tidy(struct reloader *reloader);

@@ -1,0 +1,188 @@
+#include "server/server.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "net/loop.h"
+#include "server/reload.h"
+#include "server/state_file.h"
+
+#define CHORES_EVERY (250 * LG_MILLISECOND)
+/* A million keys are swept in about five seconds. */
+#define SLOTS_SWEPT_EACH_TIME 65536
+#define DRAIN_CHECK_EVERY (10 * LG_MILLISECOND)
+
+struct server {
+    const struct server_options *options;
+    struct loop *loop;
+    struct memory_store memory;
+    struct state_file *state_file; /* may be NULL */
+    struct reloader reloader;
+    struct crew *crew;
+    struct watch signals;
+    struct timer chores;
+    struct timer save;
+    struct timer drain;
+    int64_t saved_at_us;
+    int64_t drain_deadline_us; /* 0 until told to stop */
+};
+
+static const struct settings *settings_of(const struct server *server) {
+    return &server->reloader.current->policy->settings;
+}
+
+static void schedule_save(struct server *server) {
+    if (server->state_file)
+        timer_set(server->loop, &server->save,
+                  server->saved_at_us + settings_of(server)->store.save_every_us);
+}
+
+static void on_save(struct timer *timer) {
+    struct server *server = CONTAINER_OF(timer, struct server, save);
+    state_file_save(server->state_file);
+    server->saved_at_us = g_get_monotonic_time();
+    schedule_save(server);
+}
+
+static void reload_now(struct server *server) {
+    reload(&server->reloader, server->crew);
+    schedule_save(server);
+}
+
+static void on_chores(struct timer *timer) {
+    struct server *server = CONTAINER_OF(timer, struct server, chores);
+    lg_table_sweep(server->memory.table, SLOTS_SWEPT_EACH_TIME,
+                   steady_clock_now(server->memory.clock));
+    reloader_tidy(&server->reloader);
+    if (server->options->watch && reloader_sees_change(&server->reloader))
+        reload_now(server);
+    timer_set(server->loop, timer, g_get_monotonic_time() + CHORES_EVERY);
+}
+
+static void on_drain_check(struct timer *timer) {
+    struct server *server = CONTAINER_OF(timer, struct server, drain);
+    size_t connections = crew_connections(server->crew);
+    if (connections > 0 && loop_now(server->loop) < server->drain_deadline_us) {
+        timer_set(server->loop, timer, loop_now(server->loop) + DRAIN_CHECK_EVERY);
+        return;
+    }
+    if (connections > 0)
+        log_line("connections cut off unfinished: %zu", connections);
+    loop_stop(server->loop);
+}
+
+/* A second signal ends the wait. */
+static void begin_stopping(struct server *server) {
+    if (server->drain_deadline_us) {
+        server->drain_deadline_us = loop_now(server->loop);
+        return;
+    }
+    int64_t patience_us = settings_of(server)->timeouts.drain_us;
+    server->drain_deadline_us = loop_now(server->loop) + patience_us;
+    crew_drain(server->crew);
+    log_line("stopping: requests under way have %s to finish", duration_phrase(patience_us).text);
+    on_drain_check(&server->drain);
+}
+
+static void on_signals(struct watch *watch, uint32_t events) {
+    struct server *server = CONTAINER_OF(watch, struct server, signals);
+    bool hangup = false;
+    for (struct signalfd_siginfo signal; read(watch->fd, &signal, sizeof signal) > 0;) {
+        if (signal.ssi_signo == SIGHUP)
+            hangup = true;
+        else
+            begin_stopping(server);
+    }
+    if (hangup)
+        reload_now(server);
+}
+
+/* Before any thread starts, so that all inherit it. */
+static int take_over_signals(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+/* The usual soft limit of 1,024 is there for select(), which we never call. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static bool open_store(struct server *server) {
+    const struct store_settings *settings = &settings_of(server)->store;
+    lg_status status = memory_store_open(&server->memory, settings->memory);
+    if (status != LG_OK) {
+        log_line("cannot make the store: %s", lg_strerror(status));
+        return false;
+    }
+    if (settings->state_file)
+        server->state_file = state_file_open(settings->state_file, &server->memory);
+    return server->state_file || !settings->state_file;
+}
+
+static bool serve(struct server *server) {
+    server->crew = crew_start(server->reloader.current, &server->memory.store);
+    if (!server->crew)
+        return false;
+    server->saved_at_us = g_get_monotonic_time();
+    schedule_save(server);
+    timer_set(server->loop, &server->chores, server->saved_at_us + CHORES_EVERY);
+    loop_run(server->loop);
+    crew_stop(server->crew);
+    return !server->state_file || state_file_save(server->state_file);
+}
+
+static struct deployment *load_first(struct server *server, GPtrArray *errors) {
+    const char *path = server->options->policy_path;
+    struct policy *policy = path ? policy_load(path, errors, &server->reloader.inputs)
+                                 : policy_from_flags(&server->options->flags, errors);
+    if (policy && !policy->settings.gateway) {
+        g_ptr_array_add(errors,
+                        place_message((struct place){path, 1, 1},
+                                      "there is nothing to serve; add a 'gateway' section"));
+        policy_unref(g_steal_pointer(&policy));
+    }
+    return deployment_new(policy, errors);
+}
+
+enum server_result server_run(const struct server_options *options, GPtrArray *errors) {
+    raise_descriptor_limit();
+    struct server server = {.options = options,
+                            .loop = loop_new(),
+                            .reloader.path = options->policy_path,
+                            .signals = {take_over_signals(), on_signals},
+                            .chores.fire = on_chores,
+                            .save.fire = on_save,
+                            .drain.fire = on_drain_check};
+    if (!server.loop || !loop_watch(server.loop, &server.signals, EPOLLIN)) {
+        log_line("cannot start: %s", g_strerror(errno));
+        return SERVER_FAILED;
+    }
+    enum server_result result = SERVER_BAD_POLICY;
+    struct deployment *deployment = load_first(&server, errors);
+    if (deployment) {
+        reloader_begin(&server.reloader, deployment);
+        result = open_store(&server) && serve(&server) ? SERVER_STOPPED : SERVER_FAILED;
+    }
+    state_file_close(server.state_file);
+    memory_store_close(&server.memory);
+    reloader_end(&server.reloader);
+    loop_close(server.loop, &server.signals);
+    loop_free(server.loop);
+    return result;
+}

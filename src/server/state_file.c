@@ -1,0 +1,247 @@
+#include "server/state_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "config/units.h"
+#include "memory/snapshot.h"
+
+#define FORMAT_VERSION 1
+#define MAGIC "LGSTATE\n"
+#define CHECKSUM_SIZE 32
+/* Reading two clocks one after the other makes a smaller shift than this. */
+#define SMALLEST_REAL_SHIFT LG_SECOND
+
+/* Little-endian. Every later version begins with the same first two fields. */
+struct header {
+    char magic[8];
+    uint64_t version;
+    uint64_t steady_us;
+    uint64_t wall_us;
+    unsigned char key[SNAPSHOT_KEY_SIZE];
+};
+
+struct state_file {
+    char *path;
+    char *draft_path;
+    int lock;
+    struct memory_store *memory;
+    uint64_t saved_changes;
+    bool is_on_disk;
+    bool last_save_failed;
+};
+
+/* Returns what is wrong, or NULL. */
+static const char *find_damage(struct span content, const struct header *header) {
+    if (content.size < sizeof *header + CHECKSUM_SIZE)
+        return "it is cut short";
+    if (memcmp(header->magic, MAGIC, sizeof header->magic) != 0)
+        return "it is not a state file";
+    const unsigned char *bytes = (const unsigned char *)content.data;
+    size_t size = content.size - CHECKSUM_SIZE;
+    unsigned char checksum[CHECKSUM_SIZE];
+    crypto_generichash(checksum, sizeof checksum, bytes, size, NULL, 0);
+    if (memcmp(checksum, bytes + size, sizeof checksum) != 0)
+        return "its checksum is wrong";
+    if (GUINT64_FROM_LE(header->version) != FORMAT_VERSION ||
+        GUINT64_FROM_LE(header->steady_us) > MAX_TIME ||
+        GUINT64_FROM_LE(header->wall_us) > MAX_TIME ||
+        !lg_snapshot_is_valid(bytes + sizeof *header, size - sizeof *header))
+        return "it holds values out of range";
+    return NULL;
+}
+
+static bool set_aside(const struct state_file *file, const char *damage) {
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *time = g_date_time_format(now, "%Y%m%dT%H%M%S.%fZ");
+    g_autofree char *new_path = g_strconcat(file->path, ".damaged-", time, NULL);
+    if (rename(file->path, new_path) != 0) {
+        log_line("the state file %s is damaged (%s) and cannot be set aside: %s", file->path,
+                 damage, g_strerror(errno));
+        return false;
+    }
+    log_line("the state file %s is damaged (%s); it is set aside as %s, and all usage starts from "
+             "nothing",
+             file->path, damage, new_path);
+    return true;
+}
+
+static void restore(struct state_file *file, const struct header *header, struct span records) {
+    struct table *table = file->memory->table;
+    int64_t now_us = steady_clock_now(file->memory->clock);
+    /* Only the wall clock knows how long we were down. If it went back, no time has passed. */
+    int64_t down_us = MAX(g_get_real_time() - (int64_t)GUINT64_FROM_LE(header->wall_us), 0);
+    int64_t shift_us = now_us - down_us - (int64_t)GUINT64_FROM_LE(header->steady_us);
+    memcpy(lg_snapshot_key(table), header->key, sizeof header->key);
+    lg_snapshot_import(table, (const unsigned char *)records.data, records.size,
+                       ABS(shift_us) < SMALLEST_REAL_SHIFT ? 0 : shift_us, now_us);
+    file->is_on_disk = true;
+    struct table_statistics statistics = lg_table_statistics(table);
+    log_line("counters and bans loaded from %s: %s", file->path,
+             number_phrase(statistics.keys).text);
+    if (statistics.evictions > 0)
+        log_line("warning: store.memory is too small for the state file, so the %s emptiest "
+                 "counters were left out",
+                 number_phrase(statistics.evictions).text);
+}
+
+static bool load(struct state_file *file) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new(file->path, FALSE, &error);
+    if (!mapped) {
+        if (error->code != G_FILE_ERROR_NOENT)
+            log_line("cannot read the state file: %s", error->message);
+        return error->code == G_FILE_ERROR_NOENT;
+    }
+    struct span content = {g_mapped_file_get_contents(mapped), g_mapped_file_get_length(mapped)};
+    struct header header = {0};
+    if (content.size > 0)
+        memcpy(&header, content.data, MIN(content.size, sizeof header));
+    if (memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
+        GUINT64_FROM_LE(header.version) > FORMAT_VERSION) {
+        log_line("the state file %s is from a newer Lifeguard (format version %" G_GUINT64_FORMAT
+                 ", where this one reads %d); upgrade, or move the file away",
+                 file->path, GUINT64_FROM_LE(header.version), FORMAT_VERSION);
+        return false;
+    }
+    const char *damage = find_damage(content, &header);
+    if (damage)
+        return set_aside(file, damage);
+    restore(file, &header,
+            span_after(span_first(content, content.size - CHECKSUM_SIZE), sizeof header));
+    return true;
+}
+
+/* The state file itself is replaced by each save, so it cannot carry the lock. */
+static bool lock(struct state_file *file) {
+    if (g_file_test(file->path, G_FILE_TEST_EXISTS) &&
+        !g_file_test(file->path, G_FILE_TEST_IS_REGULAR)) {
+        log_line("the state file %s is not a regular file", file->path);
+        return false;
+    }
+    g_autofree char *lock_path = g_strconcat(file->path, ".lock", NULL);
+    file->lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file->lock >= 0 && flock(file->lock, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    log_line("cannot use the state file %s: %s", file->path,
+             errno == EWOULDBLOCK ? "it is in use by another Lifeguard" : g_strerror(errno));
+    return false;
+}
+
+/* A link's target is what gets replaced and locked, even if it does not exist yet. */
+static char *follow_links(const char *path) {
+    char *current = g_strdup(path);
+    for (int depth = 0; depth < 8; depth++) {
+        g_autofree char *target = g_file_read_link(current, NULL);
+        if (!target)
+            break;
+        g_autofree char *folder = g_path_get_dirname(current);
+        g_free(current);
+        current =
+            g_path_is_absolute(target) ? g_strdup(target) : g_build_filename(folder, target, NULL);
+    }
+    return current;
+}
+
+struct state_file *state_file_open(const char *path, struct memory_store *memory) {
+    struct state_file *file = g_new(struct state_file, 1);
+    *file = (struct state_file){.path = follow_links(path), .lock = -1, .memory = memory};
+    file->draft_path = g_strconcat(file->path, ".tmp", NULL);
+    if (lock(file) && load(file))
+        return file;
+    state_file_close(file);
+    return NULL;
+}
+
+void state_file_close(struct state_file *file) {
+    if (!file)
+        return;
+    if (file->lock >= 0)
+        close(file->lock);
+    g_free(file->path);
+    g_free(file->draft_path);
+    g_free(file);
+}
+
+static bool write_summed(FILE *out, crypto_generichash_state *checksum, const void *bytes,
+                         size_t size) {
+    crypto_generichash_update(checksum, bytes, size);
+    return fwrite(bytes, 1, size, out) == size;
+}
+
+/* A part at a time, since a copy of the whole table would double the memory. */
+static bool write_content(FILE *out, struct memory_store *memory) {
+    int64_t now_us = steady_clock_now(memory->clock);
+    struct header header = {.version = GUINT64_TO_LE(FORMAT_VERSION),
+                            .steady_us = GUINT64_TO_LE(now_us),
+                            .wall_us = GUINT64_TO_LE(g_get_real_time())};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    memcpy(header.key, lg_snapshot_key(memory->table), sizeof header.key);
+    crypto_generichash_state checksum;
+    crypto_generichash_init(&checksum, NULL, 0, CHECKSUM_SIZE);
+    bool written = write_summed(out, &checksum, &header, sizeof header);
+
+    struct buffer records = {0};
+    size_t size = 0;
+    for (uint32_t part = 0; written && part < lg_snapshot_parts(memory->table);) {
+        unsigned char *bytes = (unsigned char *)buffer_reserve(&records, size + size / 4);
+        size = lg_snapshot_export(memory->table, part, now_us, bytes, records.room);
+        if (size <= records.room) {
+            written = write_summed(out, &checksum, bytes, size);
+            part++;
+        }
+    }
+    buffer_free(&records);
+    unsigned char sum[CHECKSUM_SIZE];
+    crypto_generichash_final(&checksum, sum, sizeof sum);
+    return written && fwrite(sum, 1, sizeof sum, out) == sizeof sum;
+}
+
+/* These return 0 or an errno. */
+static int write_draft(const struct state_file *file) {
+    unlink(file->draft_path);
+    int fd = open(file->draft_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
+    if (!out)
+        return errno;
+    int error = write_content(out, file->memory) && fflush(out) == 0 && fsync(fd) == 0 ? 0 : errno;
+    return fclose(out) == 0 || error ? error : errno;
+}
+
+static int publish_draft(const struct state_file *file) {
+    if (rename(file->draft_path, file->path) != 0)
+        return errno;
+    g_autofree char *folder = g_path_get_dirname(file->path);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+    return 0;
+}
+
+bool state_file_save(struct state_file *file) {
+    uint64_t changes = lg_table_statistics(file->memory->table).changes;
+    if (changes == file->saved_changes && file->is_on_disk)
+        return true;
+    int error = write_draft(file);
+    if (!error)
+        error = publish_draft(file);
+    if (error) {
+        unlink(file->draft_path);
+        LOG_SELDOM("cannot save the state file %s: %s; the last complete save is kept", file->path,
+                   g_strerror(error));
+    } else if (file->last_save_failed) {
+        log_line("the state file %s is being saved again", file->path);
+    }
+    file->last_save_failed = error != 0;
+    file->is_on_disk = !error;
+    file->saved_changes = changes;
+    return !error;
+}

@@ -1,0 +1,72 @@
+import pytest
+
+from harness.gateway import Gateway, lifeguard, policy_text
+from harness.upstreams import Nginx, Scripted, response
+
+
+@pytest.fixture
+def policy_path(tmp_path):
+    return tmp_path / "policy.yaml"
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts `lifeguard serve`. Unless the test has ended it, it must then stop cleanly."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Gateway(arguments, tmp_path / f"lifeguard-{len(started)}.log", **options))
+        return started[-1]
+
+    yield start
+    for gateway in started:
+        if gateway.process.returncode is None:
+            gateway.stop()
+
+
+@pytest.fixture
+def serve(launch, policy_path):
+    def start(text="", upstream="demo", flags=(), **options):
+        policy_path.write_text(policy_text(text, getattr(upstream, "url", upstream)))
+        return launch(policy_path, *flags, **options)
+    return start
+
+
+@pytest.fixture
+def check(policy_path):
+    def run(text, **options):
+        policy_path.write_text(policy_text(text))
+        return lifeguard("check", policy_path.name, cwd=policy_path.parent, **options)
+    return run
+
+
+@pytest.fixture
+def start_upstream(launch):
+    """These stop before the gateway, which then has nothing to wait for."""
+    started = []
+
+    def start(kind, *args, **kwargs):
+        started.append(kind(*args, **kwargs))
+        return started[-1]
+
+    yield start
+    for upstream in started:
+        upstream.stop()
+
+
+@pytest.fixture
+def nginx(start_upstream, tmp_path):
+    return start_upstream(Nginx, tmp_path / "nginx")
+
+
+@pytest.fixture
+def app(start_upstream):
+    """Answers with the status and the X-Cost that the request asks for, and keeps the request."""
+    return start_upstream(Scripted, lambda request: response(
+        request["Want-Status"] or 200, headers={"X-Cost": request["Want-Cost"]}
+        if request["Want-Cost"] else None))
+
+
+@pytest.fixture
+def manual(start_upstream):
+    return start_upstream(Scripted)

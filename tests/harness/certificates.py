@@ -1,0 +1,39 @@
+"""A certificate authority for one test."""
+import datetime
+import ipaddress
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+class Authority:
+    def __init__(self, folder, name="ca"):
+        self.folder = folder
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.name = self.name_of(name)
+        self.path = self.sign(name, self.key, x509.BasicConstraints(ca=True, path_length=None))
+
+    @staticmethod
+    def name_of(text):
+        return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
+
+    def sign(self, name, key, extension):
+        now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(1)
+        certificate = x509.CertificateBuilder(
+            self.name, self.name_of(name), key.public_key(), x509.random_serial_number(),
+            now - day, now + day).add_extension(extension, True).sign(self.key, hashes.SHA256())
+        path = self.folder / f"{name}.pem"
+        path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+        return path
+
+    def issue(self, name, host="localhost"):
+        """Writes NAME.pem and NAME.key, and returns their paths."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        key_path = self.folder / f"{name}.key"
+        key_path.write_bytes(key.private_bytes(serialization.Encoding.PEM,
+                                               serialization.PrivateFormat.PKCS8,
+                                               serialization.NoEncryption()))
+        subject = (x509.IPAddress(ipaddress.ip_address(host)) if host[0].isdigit()
+                   else x509.DNSName(host))
+        return self.sign(name, key, x509.SubjectAlternativeName([subject])), key_path

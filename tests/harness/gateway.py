@@ -1,0 +1,89 @@
+"""Runs the real program."""
+import os
+import re
+import signal
+import socket
+import subprocess
+import textwrap
+from pathlib import Path
+
+from harness import PROGRAM
+from harness.client import PATIENCE, Connection, wait_until
+
+
+def lifeguard(*arguments, env=None, cwd=None):
+    return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd,
+                          env={**os.environ, **(env or {})}, timeout=PATIENCE)
+
+
+def policy_text(text, upstream="demo"):
+    """Adds a gateway on a free port, unless the text has its own."""
+    text = textwrap.dedent(text)
+    if re.search("^gateway:", text, re.M):
+        return text
+    return f"gateway: {{listen: 0, upstream: '{upstream}'}}\n{text}"
+
+
+class Gateway:
+    def __init__(self, arguments, log_path, env=None, wrapper=()):
+        self.log_path = log_path
+        with open(log_path, "w") as log:
+            self.process = subprocess.Popen([*wrapper, PROGRAM, "serve", *map(str, arguments)],
+                                            stderr=log, env={**os.environ, **(env or {})})
+        self.address = self.await_log(r"listening on (?:https?://)?(\S+)")[1]
+        self.port = None if "unix:" in self.address else int(self.address.rpartition(":")[2])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def await_log(self, pattern, since=0):
+        def find():
+            is_running = self.process.poll() is None
+            found = re.search(pattern, self.log[since:])
+            assert found or is_running, f"it has exited: {self.log}"
+            return found
+        return wait_until(find, f"{pattern!r} in the log")
+
+    def connect(self, source="127.0.0.1"):
+        """Any loopback address can be the source, which makes another client."""
+        return Connection(socket.create_connection(("127.0.0.1", self.port), PATIENCE, (source, 0)))
+
+    def request(self, *args, source="127.0.0.1", **kwargs):
+        with self.connect(source) as connection:
+            return connection.request(*args, **kwargs)
+
+    def statuses(self, count, *args, **kwargs):
+        return [self.request(*args, **kwargs).status for _ in range(count)]
+
+    def passes(self, count, *args, **kwargs):
+        statuses = self.statuses(count, *args, **kwargs)
+        assert set(statuses) <= {200, 429}
+        return statuses.count(200)
+
+    def reload(self):
+        """Returns what it logged."""
+        since = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        self.await_log("reloaded|reload failed|nothing to reload", since)
+        return self.log[since:]
+
+    def memory(self, name="VmRSS"):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{name}:\s*(\d+)", status)[1]) * 1024
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def stop(self, expected=0):
+        """A sanitizer's report makes it exit with another status."""
+        self.process.terminate()
+        try:
+            assert self.process.wait(PATIENCE + 10) == expected, self.log
+        finally:
+            self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

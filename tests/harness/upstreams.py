@@ -1,0 +1,120 @@
+"""Servers to stand behind the gateway: a real nginx, and one that a test scripts byte by byte."""
+import contextlib
+import os
+import queue
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+from harness.client import PATIENCE, Connection, wait_until
+
+
+def reserve_port():
+    """Bound but not listening: connections are refused, and no other test can be given the port."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+NGINX_CONFIG = """
+daemon off;
+master_process off;
+pid nginx.pid;
+events {{ worker_connections 2048; }}
+http {{
+    log_format seen '$connection $request_method $request_uri';
+    access_log access.log seen;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    client_max_body_size 0;
+    keepalive_requests 1000000;
+    server {{
+        listen 127.0.0.1:{port} {listen_options};
+        {directives}
+        location /files/ {{ root .; dav_methods PUT; }}
+        location /about {{ return 200 "$http_host $ssl_server_name $request_uri"; }}
+        location / {{ return 200 "hello"; }}
+    }}
+}}
+"""
+
+
+class Nginx:
+    def __init__(self, folder, listen_options="", directives=""):
+        self.folder = folder
+        self.files = folder / "files"
+        self.files.mkdir(parents=True)
+        with reserve_port() as holder:
+            self.port = holder.getsockname()[1]
+            (folder / "nginx.conf").write_text(NGINX_CONFIG.format(
+                port=self.port, listen_options=listen_options, directives=directives))
+            program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+            self.process = subprocess.Popen([program, "-p", folder, "-c", "nginx.conf",
+                                             "-e", "error.log"])
+            wait_until(lambda: is_listening(self.port), "nginx")
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def seen(self):
+        """Stops nginx, so that its log is complete. Each row is connection, method and target."""
+        self.stop()
+        return [line.split() for line in (self.folder / "access.log").read_text().splitlines()]
+
+
+def response(status=200, body="hello", headers=None):
+    fields = "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
+    return f"HTTP/1.1 {status} X\r\n{fields}Content-Length: {len(body)}\r\n\r\n{body}"
+
+
+class Scripted:
+    """With `answer`, it replies to each request with what that returns. Without, use accept()."""
+
+    def __init__(self, answer=None, host="127.0.0.1", port=0):
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.listener = socket.create_server((host, port), family=family, backlog=512)
+        self.port = self.listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.answer = answer
+        self.requests = []
+        self.arrivals = []
+        self.connections = []
+        self.waiting = queue.Queue()
+        threading.Thread(target=self.accept_all, daemon=True).start()
+
+    def accept_all(self):
+        with contextlib.suppress(OSError):
+            while True:
+                connection = Connection(self.listener.accept()[0])
+                self.connections.append(connection)
+                if self.answer:
+                    threading.Thread(target=self.serve, args=[connection], daemon=True).start()
+                else:
+                    self.waiting.put(connection)
+
+    def serve(self, connection):
+        with contextlib.suppress(OSError, EOFError), connection:
+            while True:
+                request = connection.read()
+                self.arrivals.append(time.monotonic())
+                self.requests.append(request)
+                connection.send(self.answer(request))
+
+    def accept(self):
+        return self.waiting.get(timeout=PATIENCE)
+
+    def stop(self):
+        for sock in [self.listener, *(connection.socket for connection in self.connections)]:
+            with contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)
+            sock.close()
