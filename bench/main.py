@@ -1,0 +1,29 @@
+"""Runs the benchmarks. docs/performance.md has the method and the current figures."""
+import argparse
+import tempfile
+from pathlib import Path
+
+import cost
+import size
+from servers import Launcher
+
+BENCHMARKS = {function.__name__: function for function in
+              [cost.answer, cost.refuse, cost.proxy, size.memory, size.customers, size.stalls]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run")
+    parser.add_argument("--rounds", type=int, default=15, choices=range(2, 101), metavar="N")
+    parser.add_argument("names", nargs="*", metavar="BENCHMARK", help=", ".join(BENCHMARKS))
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
+    print("Each figure is the median over the rounds, with the middle half in brackets.")
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n{BENCHMARKS[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder, Launcher(Path(folder)) as launcher:
+            BENCHMARKS[name](launcher, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""The contenders, each set up for the same job with one thread."""
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAM = Path(__file__).resolve().parents[1] / "build/lifeguard"
+SERVER_CORE = "0"
+LOAD_CORE = "1"
+
+
+@dataclass
+class Job:
+    """A token bucket for each X-Api-Key: 1,000 a second, or so few that nearly all are refused."""
+    refuses: bool = False
+    upstream_port: int | None = None
+
+
+@dataclass
+class Server:
+    process: "subprocess.Popen[bytes]"
+    port: int
+
+    def cpu_seconds(self) -> float:
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def resident_bytes(self) -> int:
+        rollup = Path(f"/proc/{self.process.pid}/smaps_rollup").read_text()
+        return int(rollup.partition("Rss:")[2].split()[0]) * 1024
+
+
+class Launcher(ExitStack):
+    """Stops all that it has started, on leaving."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+
+    def start(self, command: list[str], config: str, cores: str = SERVER_CORE) -> Server:
+        """The config's @PORT@ gets a free port, and its path ends the command."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        path = self.folder / f"{port}.conf"
+        path.write_text(config.replace("@PORT@", str(port)))
+        log_path = path.with_suffix(".log")
+        with log_path.open("w") as log:
+            process = subprocess.Popen(["taskset", "-c", cores, *command, str(path)], stderr=log)
+        self.callback(process.wait)
+        self.callback(process.terminate)
+        for _ in range(2000):
+            with socket.socket() as client:
+                if client.connect_ex(("127.0.0.1", port)) == 0:
+                    return Server(process, port)
+            time.sleep(0.01)
+        raise RuntimeError(f"{command[0]} did not start: {log_path.read_text()}")
+
+    def lifeguard(self, policy: str, upstream_port: int | None = None,
+                  cores: str = SERVER_CORE) -> Server:
+        upstream = f"http://127.0.0.1:{upstream_port}" if upstream_port else "demo"
+        return self.start(
+            [str(PROGRAM), "serve"],
+            f"threads: 1\ngateway: {{listen: @PORT@, upstream: '{upstream}'}}\n{policy}", cores)
+
+    def nginx(self, outside: str, location: str, cores: str = SERVER_CORE) -> Server:
+        return self.start(["nginx", "-p", str(self.folder), "-e", "stderr", "-c"], f"""
+            daemon off; master_process off; pid @PORT@.pid;
+            events {{ worker_connections 1024; }}
+            http {{
+                access_log off; keepalive_requests 1000000000; keepalive_timeout 600s;
+                client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+                uwsgi_temp_path temp; scgi_temp_path temp;
+                {outside}
+                server {{ listen 127.0.0.1:@PORT@; location / {{ {location} }} }}
+            }}
+        """, cores)
+
+
+def start_upstream(launcher: Launcher) -> Server:
+    return launcher.nginx("", "return 200 ok;", LOAD_CORE)
+
+
+def start_lifeguard(launcher: Launcher, job: Job) -> Server:
+    numbers = "limit: 1/minute, burst: 1" if job.refuses else "limit: 1000/s, burst: 1000"
+    return launcher.lifeguard(f"rules: [{{name: api, key: 'header:X-Api-Key', {numbers}}}]",
+                              job.upstream_port)
+
+
+def start_nginx(launcher: Launcher, job: Job) -> Server:
+    rate, burst = ("1r/m", "") if job.refuses else ("1000r/s", "burst=1000 nodelay")
+    outside = (f"limit_req_zone $http_x_api_key zone=api:64m rate={rate};"
+               "limit_req_log_level info; limit_req_status 429;")
+    # `return` would answer before the limiter runs.
+    action = "empty_gif;"
+    if job.upstream_port:
+        outside += (f"upstream app {{ server 127.0.0.1:{job.upstream_port}; keepalive 128;"
+                    "keepalive_requests 1000000000; }")
+        action = 'proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection "";'
+    return launcher.nginx(outside, f"limit_req zone=api {burst}; {action}")
+
+
+def start_haproxy(launcher: Launcher, job: Job) -> Server:
+    period, most = ("1h", 1) if job.refuses else ("1s", 1000)
+    action = "http-request return status 200 content-type text/plain string ok"
+    if job.upstream_port:
+        action = ("default_backend app\nbackend app\nhttp-reuse always\n"
+                  f"server app 127.0.0.1:{job.upstream_port}")
+    return launcher.start(["haproxy", "-db", "-f"], f"""
+        global
+            nbthread 1
+            maxconn 1024
+        defaults
+            mode http
+            timeout client 60s
+            timeout server 60s
+            timeout connect 5s
+        frontend api
+            bind 127.0.0.1:@PORT@
+            stick-table type string len 32 size 1m expire 1h store http_req_rate({period})
+            http-request track-sc0 req.hdr(x-api-key)
+            http-request return status 429 if {{ sc_http_req_rate(0) gt {most} }}
+            {action}\n""")
