@@ -18,6 +18,7 @@ unit_test(library/api lifeguard::shared)
 unit_test(library/faults lifeguard::static)
 unit_test(library/threads lifeguard::static Threads::Threads)
 unit_test(memory/table lg_memory)
+unit_test(server/cores lg_server)
 
 # pytest drives these.
 test_program(timeline model/timeline.c lg_memory)

@@ -16,8 +16,9 @@ GTimeZone *calendar_read_zone(struct reader *reader, const struct node *node) {
     if (!name)
         return NULL;
     /* GLib also reads POSIX rules, in which UTC+3 lies west of Greenwich and FOO3 is a zone. */
-    bool is_iana = g_ascii_isalpha(name[0]) && !strpbrk(name, ".,") &&
-                   (strchr(name, '/') || !strpbrk(name, G_CSET_DIGITS));
+    g_autofree char *path =
+        g_build_filename(g_getenv("TZDIR") ?: "/usr/share/zoneinfo", name, NULL);
+    bool is_iana = !strchr(name, '.') && g_file_test(path, G_FILE_TEST_IS_REGULAR);
     GTimeZone *zone = is_iana ? g_time_zone_new_identifier(name) : NULL;
     if (!zone)
         reader_fail(reader, node,

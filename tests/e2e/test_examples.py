@@ -1,0 +1,129 @@
+"""Each file in examples/ does what its comments say, and each policy in the docs is valid."""
+import json
+import re
+import subprocess
+import time
+
+import pytest
+
+from harness import BUILD, ROOT
+from harness.client import wait_until
+from harness.gateway import lifeguard
+from harness.upstreams import Scripted, response
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def example(launch, tmp_path):
+    def start(name, upstream, **env):
+        return launch(EXAMPLES / f"{name}.yaml", env={
+            "LISTEN": "0", "UPSTREAM": upstream.url, "STATE_FILE": str(tmp_path / "state"), **env})
+    return start
+
+
+@pytest.mark.parametrize("name", sorted(
+    path.name for path in EXAMPLES.glob("*.yaml") if path.name != "customers.yaml"))
+def test_check_has_no_complaint(name):
+    result = lifeguard("check", EXAMPLES / name)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_quickstart(serve):
+    gateway = serve((EXAMPLES / "quickstart.yaml").read_text().replace(":8080", ":0"))
+    assert gateway.statuses(6) == [200] * 5 + [429]
+
+
+def test_paid_api(example, app):
+    gateway = example("paid-api", app)
+    for key, policy in [("acme", '"steady";q=100;w=1, "daily";q=100000;w=86400'),
+                        ("hobbyist", '"steady";q=10;w=1, "daily";q=1000;w=86400'),
+                        ("partner", '"steady";q=100;w=1')]:
+        answer = gateway.request(headers={"X-Api-Key": f"example-{key}-key"})
+        assert answer["RateLimit-Policy"] == policy
+    assert gateway.statuses(3, headers={"Want-Status": 500}) == [500] * 3
+    assert gateway.passes(11) == 10
+    gateway.stop()
+    gateway = example("paid-api", app)
+    assert (gateway.passes(1), gateway.passes(1, "/healthz")) == (0, 1)
+
+
+def test_login(example, app):
+    gateway = example("login", app)
+
+    def log_in(email, status, source="127.0.0.1"):
+        return gateway.request("/login", "POST", source=source, body=json.dumps({"email": email}),
+                               headers={"Content-Type": "application/json", "Want-Status": status})
+
+    assert [log_in("Ann@a.test", 401).status for _ in range(5)] == [401] * 5
+    banned = log_in("ann@a.test", 200)
+    assert banned.status == 429 and 1700 < int(banned["Retry-After"]) <= 1800
+    assert log_in("ann@a.test", 200, "127.0.0.2").status == 200
+    assert [log_in(f"{i}@a.test", 401).status for i in range(16)] == [401] * 15 + [429]
+
+
+def test_llm_tokens(example, start_upstream):
+    model = start_upstream(Scripted, lambda _: response(headers={"X-Tokens-Used": 200_000}))
+    gateway = example("llm-tokens", model)
+    headers = {"Authorization": "Bearer example-research-key"}
+    assert gateway.request("/v1/chat").status == 401
+    assert gateway.statuses(2, "/v1/chat", headers=headers) == [200, 429]
+
+
+def test_internal_services(example, app, manual):
+    gateway = example("internal-services", app, REPORTS=manual.url)
+    clients = [gateway.connect().ask("/reports/a", headers={"X-Service": i}) for i in range(4)]
+    upstreams = [manual.accept() for _ in clients]
+    assert gateway.request("/reports/a").json()["rule"] == "reports"
+    assert gateway.request("/other")["X-RateLimit-Limit"] == "1000"
+    for upstream in upstreams:
+        upstream.send(response())
+    assert [client.read().status for client in clients] == [200] * 4
+
+
+def test_outgoing(example, app):
+    gateway = example("outgoing", app)
+    start = time.monotonic()
+    clients = [gateway.connect(f"127.0.0.{i + 1}").ask() for i in range(5)]
+    wait_until(lambda: len(app.arrivals) == 5)
+    assert all(arrival - start >= i / 10 for i, arrival in enumerate(sorted(app.arrivals)))
+    assert [client.read().status for client in clients] == [200] * 5
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_library_examples():
+    assert output_of(BUILD / "tests/example_first").splitlines() == (
+        ["allowed, retry in 0 s"] * 3 + ["refused, retry in 20 s"])
+    assert output_of(BUILD / "tests/example_pacing") == "call 1 goes\ncall 2 goes\ncall 3 goes\n"
+    assert (EXAMPLES / "library/first.c").read_text() in (ROOT / "docs/library.md").read_text()
+
+
+@pytest.mark.plain_build
+def test_the_library_exports_only_its_own_names_and_cannot_print_abort_or_start_threads():
+    def symbols(*arguments):
+        return set(re.findall(r" [A-Za-z] (\w+)", output_of("nm", "--extern-only", *arguments)))
+
+    declared = set(re.findall(r"LG_API [^(]*\b(lg_\w+)\(", (ROOT / "include/lifeguard.h").read_text()))
+    assert symbols("-D", "--defined-only", BUILD / "liblifeguard.so") == declared
+    assert all(name.startswith("lg_") for name in symbols("--defined-only", BUILD / "liblifeguard.a"))
+    used = symbols("-D", "--undefined-only", BUILD / "liblifeguard.so")
+    assert "malloc" in used
+    assert not [name for name in used
+                if re.search("print|puts|write|abort|exit|assert|pthread_create|sodium_init", name)]
+
+
+def documented_policies():
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+        for index, text in enumerate(re.findall(r"```yaml\n(.*?)```", path.read_text(), re.S)):
+            yield pytest.param(text, id=f"{path.stem}-{index}")
+
+
+@pytest.mark.parametrize("text", documented_policies())
+def test_the_docs_policies_are_valid(text, policy_path, tmp_path):
+    (tmp_path / "jwks.json").write_text('{"keys": [{"kty": "oct", "k": "c2VjcmV0"}]}')
+    policy_path.write_text(text)
+    result = lifeguard("check", policy_path)
+    assert (result.returncode, result.stderr) == (0, "")
