@@ -11,6 +11,7 @@ from servers import LOAD_CORE, Server
 
 KEYS = 10_000
 CONNECTIONS = 64
+REQUEST = b"GET / HTTP/1.1\r\nHost: a\r\nX-Api-Key: key-%012d\r\n\r\n"
 MICROSECONDS = {"us": 1.0, "ms": 1e3, "s": 1e6}
 
 
@@ -56,8 +57,7 @@ def send_keys(server: Server, keys: Sequence[int]) -> int:
     with socket.create_connection(("127.0.0.1", server.port), timeout=20) as client:
         for start in range(0, len(keys), 100):
             batch = keys[start:start + 100]
-            client.sendall(b"".join(b"GET / HTTP/1.1\r\nHost: a\r\nX-Api-Key: key-%012d\r\n\r\n" % key
-                                    for key in batch))
+            client.sendall(b"".join(REQUEST % key for key in batch))
             answers = b""
             while answers.count(b"HTTP/1.1 ") < len(batch):
                 piece = client.recv(1 << 20)

@@ -6,7 +6,7 @@
 
 void buffer_grow(struct buffer *buffer, size_t more) {
     size_t size = buffer_size(buffer);
-    if (buffer->start > 0) {
+    if (buffer->data && buffer->start > 0) {
         memmove(buffer->data, buffer->data + buffer->start, size);
         buffer->start = 0;
         buffer->end = size;

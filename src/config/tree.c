@@ -264,13 +264,13 @@ struct node *tree_text(struct reader *reader, const char *flag, const char *text
         return NULL;
     struct node *node = POOL_NEW(reader->scratch, struct node, 1);
     *node = (struct node){
-        .quoted = true, .place = {flag}, .text = pool_copy(reader->scratch, span_of(text))};
+        .quoted = true, .place.file = flag, .text = pool_copy(reader->scratch, span_of(text))};
     return node;
 }
 
 struct node *tree_collection(struct reader *reader, enum node_kind kind, const char *flag) {
     struct node *node = POOL_NEW(reader->scratch, struct node, 1);
-    *node = (struct node){.kind = kind, .place = {flag}};
+    *node = (struct node){.kind = kind, .place.file = flag};
     return node;
 }
 

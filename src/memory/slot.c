@@ -54,7 +54,7 @@ static void spill_free(struct spill *spill, struct budget *budget) {
 
 void lg_slot_unpack(const struct slot *slot, struct open_counter *open) {
     struct counter *counter = &open->counter;
-    counter->stamp_us = slot->stamp_us;
+    counter->stamp_us = (int64_t)slot->stamp_us;
     counter->amount = slot->amount;
     counter->extra = slot->extra;
     open->spill = NULL;

@@ -12,7 +12,7 @@ unsigned char *lg_snapshot_key(struct table *table);
 uint32_t lg_snapshot_parts(const struct table *table);
 
 /* Returns the size of a part's records. If that is more than `room`, try again with more. */
-size_t lg_snapshot_export(struct table *table, uint32_t part, int64_t now_us, unsigned char *out,
+size_t lg_snapshot_export(struct table *table, uint32_t part, int64_t now_us, unsigned char *bytes,
                           size_t room);
 
 bool lg_snapshot_is_valid(const unsigned char *records, size_t size);

@@ -16,7 +16,7 @@ struct table_statistics {
     uint64_t changes;   /* grows whenever usage or a ban changes other than by time */
 };
 
-lg_status lg_table_new(size_t cap, struct table **table);
+lg_status lg_table_new(size_t cap, struct table **result);
 void lg_table_free(struct table *table);
 
 /* Answers the checks as one atomic step: the takes spend only if every enforced one has room. */

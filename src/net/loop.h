@@ -37,8 +37,8 @@ void loop_stop(struct loop *loop);
 /* Monotonic time, as of the loop's last waking. */
 int64_t loop_now(const struct loop *loop);
 
-/* Runs `task` on the loop's thread, after all that was posted before it. */
-void loop_post(struct loop *loop, void (*task)(void *argument), void *argument);
+/* Calls `run` on the loop's thread, after all that was posted before it. */
+void loop_post(struct loop *loop, void (*run)(void *argument), void *argument);
 
 bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 /* Closes the descriptor. The watch is not called again, and may be freed at once. */

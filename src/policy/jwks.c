@@ -25,11 +25,12 @@ GBytes *base64url_decode(struct span text) {
     while (span_ends_nocase(text, SPAN("=")))
         text.size--;
     size_t size;
-    g_autofree unsigned char *bytes = g_malloc(text.size + 1);
+    unsigned char *bytes = g_malloc(text.size + 1);
     if (sodium_base642bin(bytes, text.size, text.data, text.size, NULL, &size, NULL,
-                          sodium_base64_VARIANT_URLSAFE_NO_PADDING) != 0)
-        return NULL;
-    return g_bytes_new_take(g_steal_pointer(&bytes), size);
+                          sodium_base64_VARIANT_URLSAFE_NO_PADDING) == 0)
+        return g_bytes_new_take(bytes, size);
+    g_free(bytes);
+    return NULL;
 }
 
 static const char *member(struct reader *reader, const struct node *key, const char *name) {

@@ -65,7 +65,9 @@ static struct source parse_source(struct reader *reader, const struct node *node
 }
 
 struct source api_key_source_read(struct reader *reader, const struct node *node) {
-    const char *text = node ? read_source_text(reader, node) : "header:X-Api-Key";
+    if (!node)
+        return (struct source){SOURCE_HEADER, SPAN("X-Api-Key"), "header:X-Api-Key", true};
+    const char *text = read_source_text(reader, node);
     if (text && g_ascii_strcasecmp(text, "bearer") == 0)
         return (struct source){SOURCE_BEARER, SPAN("Authorization"), "bearer", true};
     if (text && !span_starts_nocase(span_of(text), SPAN("header")) &&

@@ -173,12 +173,11 @@ struct crew *crew_start(const struct deployment *deployment, struct store *store
     sem_init(&crew->task_done, 0, 0);
     while (crew->size < size && add_worker(crew, deployment, store)) {
     }
-    if (crew->size < size) {
-        log_line("cannot start %zu threads: %s", size, g_strerror(errno));
-    } else if (!listener_open(&crew->listener, crew->workers[0]->loop, endpoint, on_accepted)) {
+    if (crew->size == size &&
+        !listener_open(&crew->listener, crew->workers[0]->loop, endpoint, on_accepted)) {
         const char *reason = g_strerror(errno);
         log_line("cannot listen on %s: %s", endpoint_format(endpoint).text, reason);
-    } else if (!start_threads(crew)) {
+    } else if (crew->size < size || !start_threads(crew)) {
         log_line("cannot start %zu threads: %s", size, g_strerror(errno));
     } else {
         const char *scheme = deployment->gateway_tls ? "https://" : "http://";

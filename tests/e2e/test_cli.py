@@ -20,7 +20,8 @@ def rule(*lines):
     (rule("limit: 5/s") + "  - {name: a, limit: 1/s}", "5:12: repeated rule name 'a'"),
     (rule("limit: 5/s", "algorithm: token-bucket"), "5:16: unknown algorithm 'token-bucket'; did "
                                                     "you mean 'token_bucket'?"),
-    (rule("limit: 5/s", "key: heder:X"), "5:10: unknown key source 'heder:'; did you mean 'header:'"),
+    (rule("limit: 5/s", "key: heder:X"),
+     "5:10: unknown key source 'heder:'; did you mean 'header:'"),
     (rule("limit: 5/s", "key: param:id"), "5:10: no path in 'match' captures {id}"),
     (rule("limit: 5/s", "key: jwt:sub"), "5:10: a jwt: key needs the 'jwt' section"),
     (rule("limit: 5/s", "key: [global, ip]"), "5:11: 'global' is one counter"),
@@ -36,11 +37,13 @@ def rule(*lines):
     (rule("quota: 5/hour"), "4:12: '5/hour' is not a quota"),
     (rule("limit: 5/367d"), "4:12: the period must be from 1 ms to 366 days"),
     (rule("limit: 5/0s"), "4:12: the period must be from 1 ms to 366 days"),
-    (rule("limit: 18446744073709551617/s"), "4:12: a count, burst or cost must be from 0 to 1,000,"),
+    (rule("limit: 18446744073709551617/s"),
+     "4:12: a count, burst or cost must be from 0 to 1,000,"),
     (rule("limit: 10001/s", "algorithm: sliding_log"), "4:12: a sliding_log's count must be from"),
     (rule("limit: 1/day", "burst: 40000"), "4:12: a full bucket must drain within 100 years"),
     (rule("limit: 5/s", "algorithm: leaky_bucket"), "5:16: leaky_bucket needs 'burst'"),
-    (rule("limit: 5/s", "algorithm: fixed_window", "burst: 2"), "6:12: 'burst' is for token_bucket"),
+    (rule("limit: 5/s", "algorithm: fixed_window", "burst: 2"),
+     "6:12: 'burst' is for token_bucket"),
     (rule("in_flight: 5", "cost: 2"), "5:11: 'cost' does not go with 'in_flight'"),
     (rule("limit: 5/s", "ban: 30"), "5:10: '30' is not a duration"),
     (rule("limit: 5/s", "count_status: [401, 6xx]"), "5:25: '6xx' is not a status"),
@@ -50,7 +53,8 @@ def rule(*lines):
     (rule("limit: 5/s", "match: {path: /a**}"), "5:19: ** must be a whole segment"),
     (rule("limit: 5/s", "match: {path: []}"), "5:13: 'path' is empty"),
     (rule("limit: 5/s", "unless: {}"), "5:13: an empty condition would let every request off"),
-    (rule("limit: ${LIFEGUARD_UNSET}"), "4:12: the environment variable LIFEGUARD_UNSET is not set"),
+    (rule("limit: ${LIFEGUARD_UNSET}"),
+     "4:12: the environment variable LIFEGUARD_UNSET is not set"),
     (rule('limit: "\\e[2J"'), "4:12: '\\x1b[2J' is not a limit"),
     ("trusted_proxies: [10.0.0.0/33]", "2:19: '10.0.0.0/33' is not an address"),
     ("store: {memory: 10}", "2:17: expected a whole number and a unit"),
@@ -102,7 +106,8 @@ def test_an_endless_file_is_refused_in_bounded_memory(tmp_path, path, message):
     levels = "".join(f"- &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(20))
     (tmp_path / "bomb.yaml").write_text("exempt:\n- &a0 x\n" + levels)
     result = subprocess.run([PROGRAM, "check", path], cwd=tmp_path, capture_output=True, text=True,
-                            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2))
+                            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS,
+                                                                  (1 << 30,) * 2))
     assert result.returncode == 1 and message in result.stderr
 
 
@@ -133,9 +138,8 @@ def test_a_file_as_editors_save_it(check, policy_path, encode):
 
 def test_json_anchors_and_a_literal_dollar(check, policy_path):
     merged = check("rules:\n- &a {name: a, limit: 5/s, key: {header: Id}}\n"
-                   "- {<<: *a, name: b, match: {path: '/$${x}'}}")
-    assert "a capture must be a whole segment" in merged.stderr and ":4:" in merged.stderr
-    assert "b: 5 requests" in check("rules:\n- &a {name: a, limit: 5/s}\n- {<<: *a, name: b}").stdout
+                   "- {<<: *a, name: b, match: {customer: '$${x}'}}").stdout
+    assert "b: 5 requests" in merged and "customer ${x}" in merged and "each header:Id" in merged
     policy_path.write_text('{\n\t"rules": [{"name": "j", "limit": "5/s", "burst": 7}]\n}')
     assert "in bursts of up to 7" in lifeguard("check", policy_path).stdout
 
@@ -146,7 +150,8 @@ def test_json_anchors_and_a_literal_dollar(check, policy_path):
     (["limit: 10/s", "algorithm: fixed_window"], ["(fixed_window)", "20 in a moment"]),
     (["limit: 5/hour"], ["never more than 5 in any hour"]),
     (["limit: 500/hour"], ["up to 1,000 in any hour"]),
-    (["quota: 5/month", "timezone: Asia/Tokyo"], ["5 requests per month", "midnight in Asia/Tokyo"]),
+    (["quota: 5/month", "timezone: Asia/Tokyo"],
+     ["5 requests per month", "midnight in Asia/Tokyo"]),
     (["in_flight: 2", "mode: shadow"], ["2 requests at a time", "refuses nobody"]),
     (["limit: 5/s", "count_status: [401, 5xx]", "ban: 90s"], ["status 401, 5xx", "90 seconds"]),
 ])
@@ -164,7 +169,8 @@ LEAKY = "limit: 1/s, burst: 2, algorithm: leaky_bucket"
     ("rules: [{name: a, limit: 1/s, match: {path: /a/**}, unless: {path: /a/*}}]", None),
     ("rules: [{name: a, limit: 1/s, match: {ip: 10.1.0.0/16}, unless: {ip: private}}]", "never"),
     ("rules: [{name: a, limit: 1/s, match: {ip: 10.0.0.0/8}, unless: {ip: 10.0.0.0/9}}]", None),
-    ("exempt: {path: /a}\nrules: [{name: a, limit: 1/s, match: {path: /A, method: GET}}]", "exempt"),
+    ("exempt: {path: /a}\nrules: [{name: a, limit: 1/s, match: {path: /A, method: GET}}]",
+     "exempt"),
     ("exempt: {path: /a, method: GET}\nrules: [{name: a, limit: 1/s, match: {path: /a}}]", None),
     ("rules: [{name: a, limit: 1/s, match: {plan: gold}}]", "never match the plan 'gold'"),
     ("rules: [{name: a, limit: 1/s, match: {customer: acme}}]", "never match the customer"),

@@ -106,9 +106,11 @@ def test_the_library_exports_only_its_own_names_and_cannot_print_abort_or_start_
     def symbols(*arguments):
         return set(re.findall(r" [A-Za-z] (\w+)", output_of("nm", "--extern-only", *arguments)))
 
-    declared = set(re.findall(r"LG_API [^(]*\b(lg_\w+)\(", (ROOT / "include/lifeguard.h").read_text()))
+    declared = set(re.findall(r"LG_API [^(]*\b(lg_\w+)\(",
+                              (ROOT / "include/lifeguard.h").read_text()))
     assert symbols("-D", "--defined-only", BUILD / "liblifeguard.so") == declared
-    assert all(name.startswith("lg_") for name in symbols("--defined-only", BUILD / "liblifeguard.a"))
+    assert all(name.startswith("lg_")
+               for name in symbols("--defined-only", BUILD / "liblifeguard.a"))
     used = symbols("-D", "--undefined-only", BUILD / "liblifeguard.so")
     assert "malloc" in used
     assert not [name for name in used

@@ -10,8 +10,10 @@ POST = "POST / HTTP/1.1\r\nHost: a\r\n"
 CHUNKS = POST + "Transfer-Encoding: chunked\r\n\r\n"
 
 REFUSED = {
-    "length and chunks": (POST + "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"),
-    "chunks and length": (POST + "Transfer-Encoding: chunked\r\nContent-Length: 5\r\n\r\n0\r\n\r\n"),
+    "length and chunks": (POST
+                          + "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"),
+    "chunks and length": (POST
+                          + "Transfer-Encoding: chunked\r\nContent-Length: 5\r\n\r\n0\r\n\r\n"),
     "two lengths": POST + "Content-Length: 1\r\nContent-Length: 2\r\n\r\nab",
     "list of lengths": POST + "Content-Length: 1, 2\r\n\r\nab",
     "signed length": POST + "Content-Length: +1\r\n\r\na",
@@ -83,11 +85,12 @@ def test_a_request_at_the_limits_passes(serve, app):
 
 def test_requests_may_arrive_a_byte_at_a_time_with_stray_line_ends(serve, app):
     with serve("", app).connect() as client:
-        for byte in "\r\n" + CHUNKS + "2;x=y\r\nab\r\n1\r\nc\r\n0\r\nT: 1\r\n\r\n\r\n" + GET + "\r\n":
+        for byte in f"\r\n{CHUNKS}2;x=y\r\nab\r\n1\r\nc\r\n0\r\nT: 1\r\n\r\n\r\n{GET}\r\n":
             client.send(byte)
             time.sleep(0.001)
         assert (client.read().status, client.read().status) == (200, 200)
-    assert [(request.body, request.trailers) for request in app.requests] == [(b"abc", []), (b"", [])]
+    assert [(request.body, request.trailers) for request in app.requests] == [(b"abc", []),
+                                                                              (b"", [])]
 
 
 @pytest.mark.parametrize("rest", ["zz\r\n", "1;" + "x" * 200_000, "0\r\n" + "A: b\r\n" * 40_000],

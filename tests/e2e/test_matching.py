@@ -119,7 +119,8 @@ def test_a_missing_key(serve, setting, statuses):
 
 
 def test_an_ambiguous_or_huge_key_gets_400_and_is_not_forwarded(serve, app):
-    gateway = serve("rules: [{name: a, key: ['header:Id', 'query:q', 'cookie:c'], limit: 9/s}]", app)
+    gateway = serve("rules: [{name: a, key: ['header:Id', 'query:q', 'cookie:c'], limit: 9/s}]",
+                    app)
     for request in [{"headers": [("Id", "a"), ("id", "b")]}, target("/?q=a&q=b"), target("/?q&q=b"),
                     header("Cookie", "c=a; c=b"), header("Id", "x" * 8193)]:
         assert gateway.request(**request).status == 400

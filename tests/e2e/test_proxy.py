@@ -23,7 +23,8 @@ def test_pipelined_requests_are_answered_in_order_over_one_pooled_connection(ser
         client.send(b"".join(map(encode_request, targets)))
         for target in targets:
             answer = client.read()
-            assert answer.status == 429 if target == "/no" else answer.body.endswith(target.encode())
+            assert answer.status == (429 if target == "/no" else 200)
+            assert target == "/no" or answer.body.endswith(target.encode())
     assert gateway.request().body == b"hello"
     assert len({connection for connection, _, _ in nginx.seen()}) == 1
 
@@ -299,7 +300,8 @@ def test_websockets(serve):
 def test_every_address_is_tried_and_a_changed_name_is_followed(serve, start_upstream, tmp_path):
     with reserve_port() as closed:
         port = closed.getsockname()[1]
-        servers = {host: start_upstream(Scripted, lambda _, host=host: response(body=host), host, port)
+        servers = {host: start_upstream(Scripted, lambda _, host=host: response(body=host), host,
+                                        port)
                    for host in ("::1", "127.0.0.2", "127.0.0.3")}
         hosts = tmp_path / "hosts"
         hosts.write_text("127.0.0.1 app.test\n::1 app.test\n")

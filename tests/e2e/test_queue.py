@@ -70,7 +70,8 @@ def test_a_wait_beyond_the_time_limit_is_a_true_429(serve):
 
 
 def test_the_number_waiting_is_capped_and_one_turned_away_spends_nothing(serve):
-    gateway = serve(queue_rule("limit: 1/minute, burst: 3") + "    threads: 1\n        max_waiting: 1")
+    gateway = serve(queue_rule("limit: 1/minute, burst: 3")
+                    + "    threads: 1\n        max_waiting: 1")
     assert gateway.request("/q/").status == 200
     with enqueue(gateway, "/q/"):
         assert gateway.statuses(3, "/q/") == [503] * 3

@@ -227,7 +227,8 @@ UNREADABLE_BODIES = [
 
 
 def test_a_body_that_cannot_be_judged_is_not_forwarded(serve, app):
-    gateway = serve("timeouts: {request: 1s}\nrules: [{name: a, key: 'body:user', limit: 9/s}]", app)
+    gateway = serve("timeouts: {request: 1s}\nrules: [{name: a, key: 'body:user', limit: 9/s}]",
+                    app)
     for headers, body, status in UNREADABLE_BODIES:
         assert post(gateway, headers, body) == status, body[:40]
     with gateway.connect() as client:

@@ -8,10 +8,11 @@
 
 /* Every period in these tests starts a window here. */
 #define START (20000 * LG_DAY)
+#define MAX_LIMITS 16
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, open_store, close_store)
 
 static lg_store *store;
-static lg_limit *limits[16];
+static lg_limit *limits[MAX_LIMITS];
 static size_t limit_count;
 static int64_t now;
 
@@ -43,7 +44,7 @@ static inline void at(double seconds) {
 static inline lg_limit *limit_of(const char *name, lg_algorithm algorithm, uint64_t count,
                                  int64_t seconds, uint64_t burst) {
     lg_limit_config config = {sizeof config, name, algorithm, count, seconds * LG_SECOND, burst};
-    assert_true(limit_count < LENGTH(limits));
+    assert_true(limit_count < MAX_LIMITS);
     assert_int_equal(lg_limit_new(store, &config, &limits[limit_count]), LG_OK);
     return limits[limit_count++];
 }
