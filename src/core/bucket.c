@@ -2,17 +2,19 @@
  * Token and leaky buckets, and bans: levels that drain evenly.
  *
  * A bucket's level is its usage times the period. In that unit it drains by exactly `count` each
- * microsecond, so no fraction is ever lost. `amount` and `extra` are the level's two halves.
+ * microsecond, so no fraction is ever lost. `amount` is the whole units used, and `extra` the rest
+ * of the level, so that even a change of period keeps what was used.
  */
 #include "core/algorithm.h"
 
-static wide level_of(const struct counter *counter) {
-    return (wide)counter->amount << COUNTER_EXTRA_BITS | counter->extra;
+static wide level_of(const struct counter *counter, const struct rate *rate) {
+    return product(counter->amount, rate->period_us) +
+           smaller(counter->extra, (uint64_t)rate->period_us - 1);
 }
 
-static void set_level(struct counter *counter, wide level) {
-    counter->amount = (uint64_t)(level >> COUNTER_EXTRA_BITS);
-    counter->extra = (uint64_t)level & ((UINT64_C(1) << COUNTER_EXTRA_BITS) - 1);
+static void set_level(struct counter *counter, const struct rate *rate, wide level) {
+    counter->amount = divide_down(level, (uint64_t)rate->period_us);
+    counter->extra = (uint64_t)(level - product(counter->amount, rate->period_us));
 }
 
 static wide less(wide level, wide by) {
@@ -27,27 +29,30 @@ static wide saturated(wide level, const struct rate *rate) {
 }
 
 static void bucket_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    wide level = less(level_of(counter), product(rate->count, now_us - counter->stamp_us));
+    wide level = less(level_of(counter, rate), product(rate->count, now_us - counter->stamp_us));
     /* The level may date from a faster rate. */
-    set_level(counter, saturated(level, rate));
+    set_level(counter, rate, saturated(level, rate));
 }
 
 static uint64_t bucket_used(const struct counter *counter, const struct rate *rate) {
-    return divide_up(level_of(counter), (uint64_t)rate->period_us);
+    return counter->amount + (counter->extra > 0);
 }
 
 static int64_t bucket_wait(const struct counter *counter, const struct rate *rate,
                            uint64_t target) {
-    return (int64_t)divide_up(level_of(counter) - product(target, rate->period_us), rate->count);
+    return (int64_t)divide_up(level_of(counter, rate) - product(target, rate->period_us),
+                              rate->count);
 }
 
 static void bucket_add(struct counter *counter, const struct check *check) {
-    wide level = level_of(counter) + product(check->cost, check->rate.period_us);
-    set_level(counter, saturated(level, &check->rate));
+    const struct rate *rate = &check->rate;
+    wide level = level_of(counter, rate) + product(check->cost, rate->period_us);
+    set_level(counter, rate, saturated(level, rate));
 }
 
 static void bucket_subtract(struct counter *counter, const struct check *check) {
-    set_level(counter, less(level_of(counter), product(check->cost, check->rate.period_us)));
+    const struct rate *rate = &check->rate;
+    set_level(counter, rate, less(level_of(counter, rate), product(check->cost, rate->period_us)));
 }
 
 const struct algorithm_methods lg_bucket_methods = {
@@ -61,15 +66,17 @@ const struct algorithm_methods lg_bucket_methods = {
 const struct rate lg_ban_rate = {.algorithm = ALGORITHM_BAN};
 
 static void ban_age(struct counter *ban, const struct rate *rate, int64_t now_us) {
-    set_level(ban, less(level_of(ban), (uint64_t)(now_us - ban->stamp_us)));
+    lg_ban_start(ban, longer(0, lg_ban_left(ban) - (now_us - ban->stamp_us)));
 }
 
 const struct algorithm_methods lg_ban_methods = {.age = ban_age};
 
+/* `amount` and `extra` are the two halves of the time still to serve. */
 int64_t lg_ban_left(const struct counter *ban) {
-    return (int64_t)level_of(ban);
+    return (int64_t)(ban->amount << COUNTER_EXTRA_BITS | ban->extra);
 }
 
 void lg_ban_start(struct counter *ban, int64_t duration_us) {
-    set_level(ban, (uint64_t)duration_us);
+    ban->amount = (uint64_t)duration_us >> COUNTER_EXTRA_BITS;
+    ban->extra = (uint64_t)duration_us & ((UINT64_C(1) << COUNTER_EXTRA_BITS) - 1);
 }
