@@ -2,11 +2,13 @@
 # Sourced by the other scripts: which Debian packages each job needs, and how to get them.
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
-    libjansson-dev libssl-dev tzdata ca-certificates)
+    libjansson-dev libssl-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
+    tzdata ca-certificates)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography
     python3-jwt python3-websockets python3-selenium chromium chromium-driver nginx-light curl wrk
-    faketime libnss-wrapper)
+    faketime libnss-wrapper caddy redis-server redis-tools python3-redis python3-grpcio python3-protobuf
+    protobuf-compiler libprotobuf-dev python3-h2 python3-jsonschema python3-yaml python3-requests)
 
 is_installed() {
     [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]

@@ -168,3 +168,10 @@ struct address_text endpoint_format(const union endpoint *endpoint) {
         g_snprintf(result.text, room, "[%s]:%u", host.text, ntohs(endpoint->v6.sin6_port));
     return result;
 }
+
+bool endpoint_is_local(const union endpoint *endpoint) {
+    struct address address = endpoint_address(endpoint);
+    return endpoint->any.sa_family == AF_UNIX ||
+           (address_is_v4(address) ? address.bytes[12] == 127
+                                   : memcmp(&address, &in6addr_loopback, sizeof address) == 0);
+}

@@ -45,6 +45,8 @@ bool ranges_contain(struct ranges ranges, struct address address);
 union endpoint endpoint_of(struct address address, uint16_t port);
 /* PORT (on loopback), ADDRESS:PORT, localhost:PORT or unix:PATH. */
 bool endpoint_parse(const char *text, union endpoint *endpoint);
+/* On loopback, or a Unix socket. */
+bool endpoint_is_local(const union endpoint *endpoint);
 socklen_t endpoint_size(const union endpoint *endpoint);
 /* A Unix socket gives the unspecified address, ::. */
 struct address endpoint_address(const union endpoint *endpoint);

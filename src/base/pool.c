@@ -1,7 +1,5 @@
 #include "base/pool.h"
 
-#include <glib.h>
-
 #define BLOCK_SIZE ((size_t)64 << 10)
 
 struct owned {
@@ -55,4 +53,12 @@ char *pool_copy(struct pool *pool, struct span text) {
     if (text.size > 0)
         memcpy(copy, text.data, text.size);
     return copy;
+}
+
+static void free_table(void *table) {
+    g_hash_table_unref(table);
+}
+
+GHashTable *pool_new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal) {
+    return pool_adopt(pool, g_hash_table_new(hash, equal), free_table);
 }

@@ -1,6 +1,8 @@
 /* Memory that is handed out in pieces and freed all at once. */
 #pragma once
 
+#include <glib.h>
+
 #include "base/span.h"
 
 struct pool;
@@ -17,3 +19,6 @@ char *pool_copy(struct pool *pool, struct span text);
 
 /* Has `release(object)` called when the pool is freed, and returns `object`. */
 void *pool_adopt(struct pool *pool, void *object, void (*release)(void *));
+
+/* A table that is freed with the pool. */
+GHashTable *pool_new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal);

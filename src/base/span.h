@@ -121,6 +121,14 @@ static inline const struct field *fields_find(struct fields fields, struct span 
     return NULL;
 }
 
+/* The token in an Authorization value, which is empty under another scheme. */
+static inline struct span bearer_token(struct span value) {
+    size_t size = strlen("Bearer");
+    bool is_bearer = span_starts_nocase(value, SPAN("Bearer")) && value.size > size &&
+                     ascii_is_space(value.data[size]);
+    return is_bearer ? span_trim(span_after(value, size)) : SPAN("");
+}
+
 /* CGI, WSGI, Rack and PHP give applications X_Api_Key and X-Api-Key under one name. */
 static inline bool field_names_alike(struct span a, struct span b) {
     if (a.size != b.size)

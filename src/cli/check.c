@@ -47,6 +47,8 @@ static void print_rule(const struct policy *policy, const struct rule *rule) {
                                             : describe_conditions(rule->match));
     if (rule->unless.count > 0)
         row("unless", describe_conditions(rule->unless));
+    if (rule->needs_gateway && policy->settings.listeners[DOOR_API])
+        row("skipped by", g_strdup("forward auth, which sees neither the body nor the response"));
     row("for", describe_key(&rule->key));
     if (rule->algorithm == ALGORITHM_QUOTA)
         row("resets",
@@ -65,10 +67,18 @@ static void print_policy(const char *path, const struct policy *policy) {
     printf("%s is valid, with %zu rule%s.\n", name, policy->rule_count,
            policy->rule_count == 1 ? "" : "s");
     const struct gateway_settings *gateway = policy->settings.gateway;
-    if (gateway)
-        row("gateway",
-            g_strdup_printf("listens on %s%s", endpoint_format(&gateway->listener.endpoint).text,
-                            gateway->listener.tls.certificate ? ", with TLS" : ""));
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++) {
+        const struct listener_settings *listener = policy->settings.listeners[kind];
+        if (listener)
+            row(DOOR_NAMES[kind],
+                g_strdup_printf("listens on %s%s%s", endpoint_format(&listener->endpoint).text,
+                                listener->tls.certificate ? ", with TLS" : "",
+                                listener->has_token ? ", with a token" : ""));
+    }
+    if (policy->envoy)
+        row("envoy",
+            g_strdup_printf("domains: %u, limits: %zu", g_hash_table_size(policy->envoy->domains),
+                            policy->envoy->configured_limits));
     for (size_t i = 0; gateway && i < gateway->route_count; i++) {
         g_autofree char *match = describe_conditions(gateway->routes[i].match);
         row("upstream",

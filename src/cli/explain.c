@@ -14,8 +14,7 @@ static void print_check(const struct decision *decision, size_t index) {
     const struct rule *rule = reason->rule;
     g_autofree char *allowance = describe_allowance(
         rule, (struct allowance){.count = check->rate.count, .capacity = check->rate.capacity});
-    g_autofree char *client =
-        key_describe(&rule->key, (struct span){check->client, check->client_size});
+    g_autofree char *client = key_describe(&rule->key, decision_client(decision, index));
     printf("\n%s: %s (%s)%s\n  key: %s\n", rule->name, allowance, describe_algorithm(rule),
            rule->shadow ? ", in shadow" : "", client);
     if (rule->algorithm == ALGORITHM_QUOTA)

@@ -33,7 +33,8 @@ bool lg_check_matters_more(const struct check *a, const struct check *b) {
 const struct check *lg_checks_reported(const struct check *checks, size_t count) {
     const struct check *reported = NULL;
     for (size_t i = 0; i < count; i++)
-        if (!checks[i].shadow && (!reported || lg_check_matters_more(&checks[i], reported)))
+        if (!checks[i].shadow && !checks[i].verdict.unknown &&
+            (!reported || lg_check_matters_more(&checks[i], reported)))
             reported = &checks[i];
     return reported;
 }

@@ -24,6 +24,7 @@ struct scope {
 struct verdict {
     bool allowed; /* by this check alone */
     bool banned;
+    bool unknown; /* the store is down, and `allowed` is only what on_failure says */
     uint64_t remaining;
     int64_t retry_after_us;
     int64_t reset_after_us;
@@ -55,7 +56,7 @@ struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorit
 /* Whether a client should hear of `a` rather than `b`. */
 bool lg_check_matters_more(const struct check *a, const struct check *b);
 
-/* The check that speaks for a request, or NULL if all are in shadow. */
+/* The check that speaks for a request, or NULL if all are in shadow or unknown. */
 const struct check *lg_checks_reported(const struct check *checks, size_t count);
 
 /* How long to hold a request that these checks have admitted. */

@@ -19,10 +19,6 @@ static uint64_t whole_seconds(int64_t time_us) {
     return (uint64_t)((time_us + LG_SECOND - 1) / LG_SECOND);
 }
 
-static const struct rule *rule_of(const struct decision *decision, const struct check *check) {
-    return decision->reasons[check - decision->call.checks].rule;
-}
-
 /* The most pressing check that the client may see: of one rule, or of all if `rule` is NULL. */
 static const struct check *shown_check(const struct decision *decision, size_t first,
                                        const struct rule *rule) {
@@ -30,8 +26,8 @@ static const struct check *shown_check(const struct decision *decision, size_t f
     for (size_t i = first; i < decision->call.count; i++) {
         const struct check *check = &decision->call.checks[i];
         if (rule && decision->reasons[i].rule != rule)
-            break;
-        if (!check->shadow &&
+            continue;
+        if (!check->shadow && !check->verdict.unknown &&
             (decision->reasons[i].rule->shows_headers || !check->verdict.allowed) &&
             (!shown || lg_check_matters_more(check, shown)))
             shown = check;
@@ -85,7 +81,9 @@ static void add_rule_list(struct buffer *out, struct span before, const struct d
                           void (*add_parameters)(struct buffer *, const struct check *)) {
     for (size_t i = 0; i < decision->call.count; i++) {
         const struct rule *rule = decision->reasons[i].rule;
-        bool is_repeated = i > 0 && decision->reasons[i - 1].rule == rule;
+        bool is_repeated = false;
+        for (size_t k = 0; k < i; k++)
+            is_repeated |= decision->reasons[k].rule == rule;
         const struct check *check = is_repeated ? NULL : shown_check(decision, i, rule);
         if (!check)
             continue;
@@ -193,12 +191,16 @@ static void add_refusal_body(struct buffer *out, const struct rule *rule,
 }
 
 void answer_refusal(struct http_exchange *exchange, const struct policy *policy,
-                    const struct decision *decision) {
-    answer_add_fields(http_begin_answer(exchange, 429), exchange, policy, decision, true);
+                    const struct decision *decision, int status) {
+    if (decision_outcome(decision) == OUTCOME_STORE_DOWN) {
+        answer_error(exchange, policy, &(struct decision){0}, STORE_DOWN);
+        return;
+    }
+    answer_add_fields(http_begin_answer(exchange, status), exchange, policy, decision, true);
     const struct check *check = shown_check(decision, 0, NULL);
     struct buffer body = {0};
     loop_lend_buffer(exchange->server->loop, &body);
-    add_refusal_body(&body, rule_of(decision, check), check);
+    add_refusal_body(&body, decision_rule(decision, check), check);
     struct span text = buffer_span(&body);
     http_end_answer(exchange, JSON_TYPE, &text, 1);
     loop_take_back_buffer(exchange->server->loop, &body);
@@ -211,4 +213,21 @@ void answer_error(struct http_exchange *exchange, const struct policy *policy,
     if (error.status == 503)
         buffer_add(out, SPAN("Retry-After: 1\r\n"));
     http_end_error(exchange, error.code, error.message);
+}
+
+void answer_needs_token(struct http_exchange *exchange) {
+    http_add_field(http_begin_answer(exchange, 401), SPAN("WWW-Authenticate"), SPAN("Bearer"));
+    http_end_error(exchange, "unauthorized",
+                   "Send this listener's token as Authorization: Bearer.");
+}
+
+void answer_wrong_method(struct http_exchange *exchange, struct span allowed) {
+    http_add_field(http_begin_answer(exchange, 405), SPAN("Allow"), allowed);
+    http_end_error(exchange, "method_not_allowed", "The Allow header names this route's method.");
+}
+
+void answer_end_json(struct http_exchange *exchange, const json_t *body) {
+    g_autofree char *text = json_dumps(body, JSON_COMPACT);
+    struct span span = span_of(text);
+    http_end_answer(exchange, JSON_TYPE, &span, 1);
 }

@@ -17,9 +17,15 @@ size_t answer_field_names(const struct policy *policy, const struct decision *de
 void answer_add_fields(struct buffer *out, const struct http_exchange *exchange,
                        const struct policy *policy, const struct decision *decision, bool is_ours);
 
-/* The 429. */
+/* The 429, under `status`; or the 503, if it is the store's absence that refuses. */
 void answer_refusal(struct http_exchange *exchange, const struct policy *policy,
-                    const struct decision *decision);
+                    const struct decision *decision, int status);
 
 void answer_error(struct http_exchange *exchange, const struct policy *policy,
                   const struct decision *decision, struct rejection error);
+
+/* The 401 and the 405. */
+void answer_needs_token(struct http_exchange *exchange);
+void answer_wrong_method(struct http_exchange *exchange, struct span allowed);
+
+void answer_end_json(struct http_exchange *exchange, const json_t *body);

@@ -2,6 +2,9 @@
 
 #include <sodium.h>
 
+const struct rejection STORE_DOWN = {503, "store_unavailable",
+                                     "The store that holds the limits cannot be reached."};
+
 struct engine *engine_new(struct store *store) {
     struct engine *engine = g_new0(struct engine, 1);
     engine->store = store;
@@ -36,9 +39,15 @@ static GTimeZone *zone_for(const struct rule *rule, struct facts *facts) {
     return customer && customer->zone ? customer->zone : rule->zone;
 }
 
-/* The client is what `decision->clients` holds from `client_offset` on. */
-static void add_check(struct engine *engine, struct decision *decision, const struct rule *rule,
-                      struct allowance allowance, size_t client_offset) {
+void decision_begin(struct decision *decision) {
+    decision->call.count = 0;
+    decision->exempt = false;
+    buffer_recycle(&decision->clients);
+}
+
+struct check *engine_add_check(struct engine *engine, const struct policy *policy,
+                               struct decision *decision, const struct rule *rule,
+                               struct allowance allowance, GTimeZone *zone, size_t client_offset) {
     if (decision->call.count == decision->room) {
         decision->room = MAX(decision->room * 2, 2);
         decision->call.checks = g_renew(struct check, decision->call.checks, decision->room);
@@ -46,8 +55,7 @@ static void add_check(struct engine *engine, struct decision *decision, const st
     }
     struct reason *reason = &decision->reasons[decision->call.count];
     struct check *check = &decision->call.checks[decision->call.count++];
-    *reason = (struct reason){rule, zone_for(rule, &engine->facts), client_offset,
-                              rule->cost_header.size > 0};
+    *reason = (struct reason){rule, zone, client_offset, rule->cost_header.size > 0};
     *check = (struct check){
         .operation = OPERATION_TAKE,
         .shadow = rule->shadow,
@@ -55,7 +63,7 @@ static void add_check(struct engine *engine, struct decision *decision, const st
         .scope = rule->scope,
         .client_size = buffer_size(&decision->clients) - client_offset,
         .cost = rule->cost,
-        .max_delay_us = engine->facts.policy->settings.timeouts.wait_us,
+        .max_delay_us = policy->settings.timeouts.wait_us,
         /* With count_status, a refusal may be due to requests that will all be refunded. */
         .ban_us = rule->counted_statuses ? 0 : rule->ban_us,
     };
@@ -63,9 +71,10 @@ static void add_check(struct engine *engine, struct decision *decision, const st
         check->lease = ++engine->last_lease % MAX_LEASE + 1;
     if (rule->algorithm == ALGORITHM_QUOTA)
         engine_set_window(engine, check, reason, facts_wall_time(&engine->facts));
+    return check;
 }
 
-static struct span client_of(const struct decision *decision, size_t index) {
+struct span decision_client(const struct decision *decision, size_t index) {
     return span_first(
         span_after(buffer_span(&decision->clients), decision->reasons[index].client_offset),
         decision->call.checks[index].client_size);
@@ -73,7 +82,7 @@ static struct span client_of(const struct decision *decision, size_t index) {
 
 static bool is_counted(const struct decision *decision, size_t first, struct span client) {
     for (size_t i = first; i < decision->call.count; i++)
-        if (span_equal(client_of(decision, i), client))
+        if (span_equal(decision_client(decision, i), client))
             return true;
     return false;
 }
@@ -97,7 +106,8 @@ static struct rejection match_rule(struct engine *engine, const struct rule *rul
             key_identify(&rule->key, facts, reading, &captures, &decision->clients);
         if (!rejection.status &&
             !is_counted(decision, first, span_after(buffer_span(&decision->clients), offset)))
-            add_check(engine, decision, rule, allowance, offset);
+            engine_add_check(engine, facts->policy, decision, rule, allowance,
+                             zone_for(rule, facts), offset);
         else
             buffer_truncate(&decision->clients, offset);
         if (rejection.status && rejection.status != STATUS_SKIP_RULE)
@@ -113,7 +123,7 @@ static struct rejection match_rules(struct engine *engine, const struct policy *
                                     struct decision *decision) {
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
          rule++) {
-        if (rule->only_when_named)
+        if (rule->only_when_named || (rule->needs_gateway && engine->facts.request->is_described))
             continue;
         size_t count = decision->call.count;
         engine->facts.credentials_matter = false;
@@ -129,26 +139,39 @@ static struct rejection match_rules(struct engine *engine, const struct policy *
 
 struct rejection engine_match(struct engine *engine, const struct policy *policy,
                               const struct request *request, struct decision *decision) {
-    decision->call.count = 0;
-    buffer_recycle(&decision->clients);
+    decision_begin(decision);
     struct rejection rejection = facts_begin(&engine->facts, policy, request);
     decision->exempt = !rejection.status && conditions_excuse(policy->exempt, &engine->facts);
     if (!rejection.status && !decision->exempt)
         rejection = match_rules(engine, policy, decision);
     if (rejection.status)
         decision->call.count = 0;
-    for (size_t i = 0; i < decision->call.count; i++)
-        decision->call.checks[i].client = client_of(decision, i).data;
     return rejection;
 }
 
-bool engine_decide(struct engine *engine, struct decision *decision) {
+static void on_store_answer(struct store_call *call) {
+    struct decision *decision = (struct decision *)call;
+    decision->done(decision);
+}
+
+bool engine_decide(struct engine *engine, struct decision *decision,
+                   void (*done)(struct decision *)) {
+    for (size_t i = 0; i < decision->call.count; i++)
+        decision->call.checks[i].client = decision_client(decision, i).data;
+    decision->done = done;
+    decision->call.done = on_store_answer;
     return decision->call.count == 0 || engine->store->run(engine->store, &decision->call);
 }
 
-bool decision_allows(const struct decision *decision) {
-    for (size_t i = 0; i < decision->call.count; i++)
-        if (!decision->call.checks[i].verdict.allowed && !decision->call.checks[i].shadow)
-            return false;
-    return true;
+enum outcome decision_outcome(const struct decision *decision) {
+    enum outcome outcome = OUTCOME_ALLOWED;
+    for (size_t i = 0; i < decision->call.count; i++) {
+        const struct check *check = &decision->call.checks[i];
+        if (check->verdict.allowed || check->shadow)
+            continue;
+        if (!check->verdict.unknown)
+            return OUTCOME_REFUSED;
+        outcome = OUTCOME_STORE_DOWN;
+    }
+    return outcome;
 }

@@ -5,6 +5,8 @@
 #include "policy/facts.h"
 #include "policy/policy.h"
 
+#define MAX_CHECKS_IN_A_CALL 64
+
 /* Why a check is there. It points into the policy, which the request keeps alive. */
 struct reason {
     const struct rule *rule;
@@ -16,6 +18,7 @@ struct reason {
 /* It starts zeroed, and keeps its memory from one request to the next. */
 struct decision {
     struct store_call call;
+    void (*done)(struct decision *decision);
     struct reason *reasons; /* one for each check */
     size_t room;
     struct buffer clients;
@@ -39,12 +42,35 @@ void engine_free(struct engine *engine);
 struct rejection engine_match(struct engine *engine, const struct policy *policy,
                               const struct request *request, struct decision *decision);
 
-/* Returns true if the checks are answered. Otherwise `decision->call.done` is called later. */
-bool engine_decide(struct engine *engine, struct decision *decision);
+/* The other way to make a decision: begin it, and add each check. */
+void decision_begin(struct decision *decision);
+
+/*
+ * Adds a take of the rule's cost, which the caller may then change. The client is what
+ * `decision->clients` holds from `client_offset` on.
+ */
+struct check *engine_add_check(struct engine *engine, const struct policy *policy,
+                               struct decision *decision, const struct rule *rule,
+                               struct allowance allowance, GTimeZone *zone, size_t client_offset);
+
+/* Returns true if the checks are answered. Otherwise `done` is called later. */
+bool engine_decide(struct engine *engine, struct decision *decision,
+                   void (*done)(struct decision *));
 
 /* Sets a quota's window to the one that holds the wall time. */
 void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason,
                        int64_t wall_us);
 
-bool decision_allows(const struct decision *decision);
+enum outcome { OUTCOME_ALLOWED, OUTCOME_REFUSED, OUTCOME_STORE_DOWN };
+
+enum outcome decision_outcome(const struct decision *decision);
+struct span decision_client(const struct decision *decision, size_t index);
+
+static inline const struct rule *decision_rule(const struct decision *decision,
+                                               const struct check *check) {
+    return decision->reasons[check - decision->call.checks].rule;
+}
+
+extern const struct rejection STORE_DOWN;
+
 void decision_free(struct decision *decision);

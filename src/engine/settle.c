@@ -7,7 +7,8 @@
 
 /* In an admitted request, only a shadow's check can have been refused. */
 static bool has_spent(const struct decision *decision, size_t index) {
-    return decision->call.checks[index].verdict.allowed;
+    const struct check *check = &decision->call.checks[index];
+    return check->operation == OPERATION_TAKE && check->verdict.allowed && !check->verdict.unknown;
 }
 
 static bool holds_slot(const struct decision *decision, size_t index) {

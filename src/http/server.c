@@ -47,7 +47,8 @@ static bool has_passed(struct connection *connection, int64_t deadline_us) {
 static void begin_exchange(struct connection *connection) {
     struct http_server *server = connection->server;
     GList *spare = g_queue_pop_head_link(&server->spare_exchanges);
-    struct http_exchange *exchange = spare ? spare->data : g_malloc0(server->door->exchange_size);
+    struct http_exchange *exchange =
+        spare ? spare->data : g_malloc0(server->handler->exchange_size);
     exchange->link.data = exchange;
     exchange->server = server;
     exchange->peer = &connection->peer;
@@ -58,7 +59,7 @@ static void begin_exchange(struct connection *connection) {
 }
 
 static void free_exchange(struct http_exchange *exchange) {
-    exchange->server->door->dispose(exchange);
+    exchange->server->handler->dispose(exchange);
     http_message_free(&exchange->request);
     g_free(exchange);
 }
@@ -138,7 +139,7 @@ static bool read_head(struct connection *connection) {
 static bool serve(struct connection *connection) {
     struct http_exchange *exchange = connection->exchange;
     exchange->wake_us = NO_DEADLINE;
-    enum step step = connection->server->door->step(exchange);
+    enum step step = connection->server->handler->step(exchange);
     if (step == STEP_DONE)
         after_response(connection);
     else
@@ -223,7 +224,7 @@ static bool send_output(struct connection *connection) {
 static void close_connection(struct connection *connection) {
     struct http_server *server = connection->server;
     if (connection->phase == SERVING) {
-        server->door->cancel(connection->exchange);
+        server->handler->cancel(connection->exchange);
         stream_abort(&connection->peer.stream);
     }
     end_exchange(connection);

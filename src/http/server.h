@@ -8,8 +8,6 @@
 #include "http/message.h"
 #include "net/stream.h"
 
-enum step { STEP_WAITING, STEP_MOVED, STEP_DONE };
-
 struct http_server;
 
 struct http_peer {
@@ -34,7 +32,7 @@ struct http_exchange {
     GList link;
 };
 
-struct http_door {
+struct http_handler {
     size_t exchange_size;
     /*
      * Called when a request's head has arrived, and then at each event until it returns STEP_DONE,
@@ -47,17 +45,11 @@ struct http_door {
     void (*dispose)(struct http_exchange *exchange);
 };
 
-struct http_timeouts {
-    int64_t idle_us;
-    int64_t request_us;
-    int64_t transfer_us;
-};
-
 /* The owner sets the first four fields, and may change `timeouts` at any time. */
 struct http_server {
     struct loop *loop;
-    const struct http_door *door;
-    struct http_timeouts timeouts;
+    const struct http_handler *handler;
+    struct stream_timeouts timeouts;
     void (*connection_closed)(struct http_server *server);
     GQueue connections;
     GQueue spare_exchanges;

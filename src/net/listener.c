@@ -85,10 +85,13 @@ bool listener_open(struct listener *listener, struct loop *loop, const union end
     return false;
 }
 
+void listener_accept_waiting(struct listener *listener) {
+    accept_some(listener, SOMAXCONN);
+}
+
 void listener_close(struct listener *listener) {
     if (listener->endpoint.any.sa_family == AF_UNIX)
         unlink(listener->endpoint.local.sun_path);
-    accept_some(listener, SOMAXCONN);
     timer_stop(&listener->resume);
     loop_close(listener->loop, &listener->watch);
 }

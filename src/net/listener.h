@@ -16,5 +16,6 @@ struct listener {
 bool listener_open(struct listener *listener, struct loop *loop, const union endpoint *endpoint,
                    void (*accepted)(struct listener *, int, const union endpoint *));
 
-/* Accepts those who are already waiting, then closes. */
+/* Closing would reset those who have connected but are not yet accepted. */
+void listener_accept_waiting(struct listener *listener);
 void listener_close(struct listener *listener);

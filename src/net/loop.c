@@ -27,6 +27,8 @@ struct loop {
     int64_t alarm_us;
     GSequence *timers;
 
+    GQueue chores;
+
     struct watch doorbell;
     pthread_mutex_t tasks_lock;
     struct buffer tasks;
@@ -139,15 +141,39 @@ void loop_free(struct loop *loop) {
     g_free(loop);
 }
 
+void chore_ask(struct loop *loop, struct chore *chore) {
+    if (chore->link.data)
+        return;
+    chore->link.data = chore;
+    g_queue_push_tail_link(&loop->chores, &chore->link);
+}
+
+void chore_cancel(struct loop *loop, struct chore *chore) {
+    if (chore->link.data)
+        g_queue_unlink(&loop->chores, &chore->link);
+    chore->link.data = NULL;
+}
+
+/* Those that they ask for in turn wait for the next round, so that sockets are not starved. */
+static void run_chores(struct loop *loop) {
+    for (guint count = loop->chores.length; count > 0 && loop->chores.head; count--) {
+        struct chore *chore = loop->chores.head->data;
+        chore_cancel(loop, chore);
+        chore->run(chore);
+    }
+}
+
 void loop_run(struct loop *loop) {
     while (!loop->stopped) {
-        loop->event_count = epoll_wait(loop->epoll, loop->events, EVENTS_AT_ONCE, -1);
+        loop->event_count =
+            epoll_wait(loop->epoll, loop->events, EVENTS_AT_ONCE, loop->chores.head ? 0 : -1);
         loop->now_us = g_get_monotonic_time();
         for (int i = 0; i < loop->event_count; i++) {
             struct watch *watch = loop->events[i].data.ptr;
             if (watch)
                 watch->ready(watch, loop->events[i].events);
         }
+        run_chores(loop);
     }
     loop->stopped = false;
 }

@@ -28,6 +28,13 @@ struct timer {
     GSequenceIter *place;
 };
 
+/* Work that waits for the events in hand, so that it is done once for them all. Zeroed but for
+ * `run`. */
+struct chore {
+    void (*run)(struct chore *chore);
+    GList link;
+};
+
 /* Returns NULL, with errno set, if the system has no descriptors to give. */
 struct loop *loop_new(void);
 void loop_free(struct loop *loop);
@@ -46,6 +53,10 @@ void loop_close(struct loop *loop, struct watch *watch);
 
 void timer_set(struct loop *loop, struct timer *timer, int64_t due_us);
 void timer_stop(struct timer *timer);
+
+/* Asking again before it has run changes nothing. */
+void chore_ask(struct loop *loop, struct chore *chore);
+void chore_cancel(struct loop *loop, struct chore *chore);
 
 /* Connections borrow their buffers only while they hold bytes, so idle ones cost little. */
 void loop_lend_buffer(struct loop *loop, struct buffer *buffer);

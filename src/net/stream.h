@@ -8,6 +8,15 @@
 /* Whoever fills an output buffer stops at this size, and goes on when it has drained. */
 #define STREAM_FULL ((size_t)64 << 10)
 
+/* What a protocol says after a turn on a stream. */
+enum step { STEP_WAITING, STEP_MOVED, STEP_DONE };
+
+struct stream_timeouts {
+    int64_t idle_us;     /* between messages */
+    int64_t request_us;  /* for one to arrive */
+    int64_t transfer_us; /* for a peer that neither sends nor reads */
+};
+
 struct stream {
     struct watch watch;
     struct loop *loop;

@@ -47,6 +47,19 @@ SSL_CTX *tls_server_context(const char *certificate, const char *key, const char
     return context;
 }
 
+static int choose_http2(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
+                        const unsigned char *offered, unsigned offered_size, void *unused) {
+    return SSL_select_next_proto((unsigned char **)chosen, chosen_size,
+                                 (const unsigned char *)"\2h2", 3, offered,
+                                 offered_size) == OPENSSL_NPN_NEGOTIATED
+               ? SSL_TLSEXT_ERR_OK
+               : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+void tls_speak_http2(SSL_CTX *context) {
+    SSL_CTX_set_alpn_select_cb(context, choose_http2, NULL);
+}
+
 SSL_CTX *tls_client_context(const char *extra_ca, char **error) {
     SSL_CTX *context = new_context(TLS_client_method());
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);

@@ -7,6 +7,9 @@
 SSL_CTX *tls_server_context(const char *certificate, const char *key, const char *client_ca,
                             char **error);
 
+/* Makes a server's context agree to HTTP/2 and nothing else, as gRPC's clients demand. */
+void tls_speak_http2(SSL_CTX *context);
+
 /* Trusts the system's authorities, and those in `extra_ca` if it is given. */
 SSL_CTX *tls_client_context(const char *extra_ca, char **error);
 

@@ -24,14 +24,6 @@ static gboolean digest_equal(gconstpointer a, gconstpointer b) {
     return memcmp(a, b, DIGEST_SIZE) == 0;
 }
 
-static void release_table(void *table) {
-    g_hash_table_unref(table);
-}
-
-static GHashTable *new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal) {
-    return pool_adopt(pool, g_hash_table_new(hash, equal), release_table);
-}
-
 static void *find_or_fail(struct reader *reader, const struct node *node, const char *what,
                           const char *name, GHashTable *table) {
     void *found = name ? g_hash_table_lookup(table, name) : NULL;
@@ -142,16 +134,13 @@ static const struct node *load_customers_file(struct reader *reader, const struc
     return root;
 }
 
-void customers_read(struct reader *reader, const struct node *root, struct rule *rules,
-                    size_t rule_count, struct customers *customers) {
-    customers->plans_by_name = new_table(reader->pool, g_str_hash, g_str_equal);
-    customers->by_name = new_table(reader->pool, g_str_hash, g_str_equal);
-    customers->by_key_digest = new_table(reader->pool, digest_hash, digest_equal);
-    struct loading loading = {reader, customers,
-                              new_table(reader->scratch, g_str_hash, g_str_equal),
-                              new_table(reader->scratch, g_str_hash, g_str_equal)};
-    for (size_t i = 0; i < rule_count; i++)
-        g_hash_table_insert(loading.rules_by_name, (char *)rules[i].name, &rules[i]);
+void customers_read(struct reader *reader, const struct node *root, GHashTable *rules_by_name,
+                    struct customers *customers) {
+    customers->plans_by_name = pool_new_table(reader->pool, g_str_hash, g_str_equal);
+    customers->by_name = pool_new_table(reader->pool, g_str_hash, g_str_equal);
+    customers->by_key_digest = pool_new_table(reader->pool, digest_hash, digest_equal);
+    struct loading loading = {reader, customers, rules_by_name,
+                              pool_new_table(reader->scratch, g_str_hash, g_str_equal)};
 
     read_plans(&loading, node_get(root, "plans"));
     customers->default_plan = read_plan_name(&loading, node_get(root, "default_plan"));

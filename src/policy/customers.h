@@ -44,8 +44,8 @@ struct caller {
 };
 
 /* Reads `plans`, `default_plan` and `customers`. */
-void customers_read(struct reader *reader, const struct node *root, struct rule *rules,
-                    size_t rule_count, struct customers *customers);
+void customers_read(struct reader *reader, const struct node *root, GHashTable *rules_by_name,
+                    struct customers *customers);
 
 bool customers_have_keys(const struct customers *customers);
 const struct customer *customers_find_by_key(const struct customers *customers, struct span key);

@@ -8,10 +8,17 @@
 #define PART_ADDRESS 'a'
 #define PART_HEAD_SIZE 3
 
+static const struct rejection KEY_TOO_LONG = {400, "key_too_long",
+                                              "The key that identifies the client is over 8 KiB."};
+
 static void add_part(struct buffer *out, char tag, struct span bytes) {
     char head[PART_HEAD_SIZE] = {tag, (char)(bytes.size >> 8), (char)bytes.size};
     buffer_add(out, (struct span){head, sizeof head});
     buffer_add(out, bytes);
+}
+
+void key_add_value(struct buffer *out, struct span value) {
+    add_part(out, PART_VALUE, value);
 }
 
 /* The address, cut to its network, and the length of that prefix. */
@@ -89,8 +96,7 @@ struct rejection key_identify(const struct key *key, struct facts *facts, struct
                 return CONFLICTING_VALUES;
             size += buffer_size(&value->text);
             if (size > MAX_KEY_SIZE)
-                return (struct rejection){400, "key_too_long",
-                                          "The key that identifies the client is over 8 KiB."};
+                return KEY_TOO_LONG;
             if (buffer_size(&value->text) > 0) {
                 add_part(out, PART_VALUE, buffer_span(&value->text));
                 continue;
@@ -100,6 +106,62 @@ struct rejection key_identify(const struct key *key, struct facts *facts, struct
                 return rejection;
         }
         add_address(out, facts->client, facts->policy->ipv6_prefix);
+    }
+    return (struct rejection){0};
+}
+
+/* An address, or the IPv6 network that one client has. */
+static bool parse_client_address(struct span text, unsigned ipv6_prefix, struct address *address) {
+    struct range range;
+    if (!span_has(text, '/'))
+        return address_parse(text, address);
+    if (!range_parse(text, &range) || address_is_v4(range.first) || range.prefix != ipv6_prefix)
+        return false;
+    *address = range.first;
+    return true;
+}
+
+/* Spells the text as find_value() would have found it in a request. */
+static void offer_named(const struct source *source, struct facts *facts, struct span text,
+                        struct value *value) {
+    if (source->kind == SOURCE_PATH && readings_of(&facts->readings, span_before(text, '?'))) {
+        struct span reading = reading_at(&facts->readings, 0);
+        value_offer(value, reading.size > 0 ? reading : SPAN("/"));
+    } else if (source->kind == SOURCE_HOST || source->kind == SOURCE_PARAM) {
+        buffer_add_lowered(&value->candidate, source->kind == SOURCE_HOST ? host_name(text) : text);
+        value_offer_candidate(value);
+    } else {
+        value_offer(value, text);
+    }
+}
+
+struct rejection key_from_texts(const struct key *key, struct facts *facts,
+                                const struct span *texts, size_t count, struct buffer *out) {
+    if (key_has(key, SOURCE_GLOBAL))
+        return (struct rejection){0};
+    if (count != key->source_count)
+        return (struct rejection){400, "bad_key",
+                                  key->source_count == 1
+                                      ? "The rule needs one key."
+                                      : "The rule's key is a combination: give a list with one "
+                                        "value for each of its sources."};
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct source *source = &key->sources[i];
+        struct address address;
+        size += texts[i].size;
+        if (size > MAX_KEY_SIZE)
+            return KEY_TOO_LONG;
+        if (source->kind == SOURCE_IP &&
+            parse_client_address(texts[i], facts->policy->ipv6_prefix, &address)) {
+            add_address(out, address, facts->policy->ipv6_prefix);
+            continue;
+        }
+        value_begin(&facts->value, key->fold_case);
+        offer_named(source, facts, texts[i], &facts->value);
+        if (buffer_size(&facts->value.text) == 0)
+            return (struct rejection){400, "bad_key", "The key is empty."};
+        key_add_value(out, buffer_span(&facts->value.text));
     }
     return (struct rejection){0};
 }
@@ -115,10 +177,12 @@ static void describe_address(GString *text, struct span bytes) {
 
 char *key_describe(const struct key *key, struct span client) {
     GString *text = g_string_new(client.size > 0 ? NULL : "global");
-    for (const struct source *source = key->sources; client.size > 0; source++) {
+    for (size_t i = 0; client.size > 0; i++) {
+        /* A door's own clients have any number of parts. */
+        const struct source *source = &key->sources[MIN(i, key->source_count - 1)];
         size_t size = (size_t)(unsigned char)client.data[1] << 8 | (unsigned char)client.data[2];
         struct span bytes = span_first(span_after(client, PART_HEAD_SIZE), size);
-        g_string_append(text, source == key->sources ? "" : ", ");
+        g_string_append(text, i == 0 ? "" : ", ");
         if (client.data[0] == PART_ADDRESS) {
             g_string_append(text, "ip ");
             describe_address(text, bytes);

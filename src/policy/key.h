@@ -59,5 +59,12 @@ bool key_has(const struct key *key, enum source_kind kind);
 struct rejection key_identify(const struct key *key, struct facts *facts, struct span reading,
                               const struct captures *captures, struct buffer *out);
 
+/* The same client, from one text for each source but `global`, as a caller names it. */
+struct rejection key_from_texts(const struct key *key, struct facts *facts,
+                                const struct span *texts, size_t count, struct buffer *out);
+
+/* For the doors whose clients are not a rule's: adds a part of up to MAX_KEY_SIZE bytes. */
+void key_add_value(struct buffer *out, struct span value);
+
 /* A client in words, with secrets masked. Free it. */
 char *key_describe(const struct key *key, struct span client);

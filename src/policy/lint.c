@@ -103,7 +103,9 @@ static bool limits_by_address_too(const struct rule *other, const struct rule *r
 static void lint_key(const struct lint *lint) {
     const struct policy *policy = lint->policy;
     const struct rule *rule = lint->rule;
-    if (key_has(&rule->key, SOURCE_CUSTOMER) && !policy->jwt &&
+    bool may_be_named =
+        policy->settings.listeners[DOOR_API] || policy->settings.listeners[DOOR_RESP];
+    if (key_has(&rule->key, SOURCE_CUSTOMER) && !policy->jwt && !may_be_named &&
         !customers_have_keys(&policy->customers))
         warn(lint, "counts customers, but there are no API keys and no 'jwt' to know them by");
     if (!can_be_invented(&rule->key))
@@ -117,7 +119,22 @@ static void lint_key(const struct lint *lint) {
          rule->key.sources[0].label);
 }
 
+void policy_lint_listeners(const struct policy *policy, GPtrArray *warnings) {
+    for (enum door_kind kind = DOOR_GATEWAY + 1; kind < DOOR_KINDS; kind++) {
+        const struct listener_settings *listener = policy->settings.listeners[kind];
+        if (!listener || endpoint_is_local(&listener->endpoint) || listener->has_token ||
+            listener->tls.client_ca)
+            continue;
+        g_autofree char *message = g_strdup_printf(
+            "warning: '%s' listens beyond loopback with neither 'token' nor 'tls.client_ca', so "
+            "anyone who can reach it can spend or refund any client's limits",
+            DOOR_NAMES[kind]);
+        g_ptr_array_add(warnings, place_message(listener->place, message));
+    }
+}
+
 void policy_lint(const struct policy *policy, GPtrArray *warnings) {
+    policy_lint_listeners(policy, warnings);
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
          rule++) {
         struct lint lint = {policy, rule, warnings};

@@ -31,8 +31,8 @@ static struct words read_origins(struct reader *reader, const struct node *node)
     return origins;
 }
 
-static void read_rules(struct reader *reader, const struct node *node, bool all_in_shadow,
-                       struct policy *policy) {
+static void read_rules(struct reader *reader, const struct node *node, struct policy *policy) {
+    policy->rules_by_name = pool_new_table(reader->pool, g_str_hash, g_str_equal);
     size_t size = node_list_size(node);
     if (size > MAX_RULES) {
         reader_fail(reader, node_list_item(node, MAX_RULES), "a policy may have up to 1,000 rules");
@@ -48,13 +48,14 @@ static void read_rules(struct reader *reader, const struct node *node, bool all_
         struct rule *rule = &policy->rules[i];
         const struct node *item = node_list_item(node, i);
         rule_read(reader, item, &policy->api_key, rule);
-        rule->shadow |= all_in_shadow;
+        rule->shadow |= policy->all_in_shadow;
         policy->enforces |= !rule->shadow;
-        for (const struct rule *earlier = policy->rules; *rule->name && earlier < rule; earlier++)
-            if (strcmp(earlier->name, rule->name) == 0)
-                reader_fail(reader, node_get(item, "name"),
-                            "repeated rule name '%s'; it is also on line %u", rule->name,
-                            earlier->place.line);
+        const struct rule *earlier = g_hash_table_lookup(policy->rules_by_name, rule->name);
+        if (earlier && *rule->name)
+            reader_fail(reader, node_get(item, "name"),
+                        "repeated rule name '%s'; it is also on line %u", rule->name,
+                        earlier->place.line);
+        g_hash_table_insert(policy->rules_by_name, (char *)rule->name, rule);
         if (key_has(&rule->key, SOURCE_JWT) && !policy->jwt)
             reader_fail(reader, node_get(item, "key"), "a jwt: key needs the 'jwt' section");
     }
@@ -70,7 +71,8 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
     read_map(reader, root,
              WORDS("gateway", "rules", "exempt", "mode", "threads", "store", "timeouts",
                    "max_connections", "max_waiting", "trusted_proxies", "ipv6_prefix", "headers",
-                   "cors", "api_key", "jwt", "default_plan", "plans", "customers"));
+                   "cors", "api_key", "jwt", "default_plan", "plans", "customers", "api", "resp",
+                   "grpc"));
     settings_read(reader, root, &policy->settings);
     policy->trusted_proxies = ranges_read(reader, node_get(root, "trusted_proxies"));
     policy->ipv6_prefix = (unsigned)read_number(reader, node_get(root, "ipv6_prefix"), 1, 128, 64);
@@ -79,9 +81,14 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
     policy->exempt = conditions_read(reader, node_get(root, "exempt"), true);
     policy->api_key = api_key_source_read(reader, node_get(root, "api_key"));
     policy->jwt = jwt_read(reader, node_get(root, "jwt"));
-    read_rules(reader, node_get(root, "rules"), read_shadow_mode(reader, node_get(root, "mode")),
-               policy);
-    customers_read(reader, root, policy->rules, policy->rule_count, &policy->customers);
+    policy->all_in_shadow = read_shadow_mode(reader, node_get(root, "mode"));
+    read_rules(reader, node_get(root, "rules"), policy);
+    customers_read(reader, root, policy->rules_by_name, &policy->customers);
+    /* It has no period, so that a key keeps its usage whatever numbers come with it. */
+    policy->throttle =
+        (struct rule){.algorithm = ALGORITHM_TOKEN_BUCKET, .shadow = policy->all_in_shadow};
+    rule_complete_foreign(&policy->throttle, "CL.THROTTLE", "throttle");
+    policy->envoy = envoy_config_read(reader, node_get(root, "grpc"), policy->all_in_shadow);
     return policy;
 }
 
@@ -137,6 +144,15 @@ struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *er
     tree_add(&reader, root, "trusted_proxies",
              comma_list(&reader, "--trusted-proxies", flags->trusted_proxies));
     return finish(&reader, root);
+}
+
+const struct rule *policy_rule(const struct policy *policy, struct span name) {
+    char text[MAX_RULE_NAME + 1];
+    if (name.size > MAX_RULE_NAME || span_has(name, '\0'))
+        return NULL;
+    memcpy(text, name.data, name.size);
+    text[name.size] = '\0';
+    return g_hash_table_lookup(policy->rules_by_name, text);
 }
 
 struct policy *policy_ref(struct policy *policy) {

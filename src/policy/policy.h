@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "policy/customers.h"
+#include "policy/envoy.h"
 #include "policy/jwt.h"
 #include "policy/settings.h"
 
@@ -27,6 +28,10 @@ struct policy {
     struct customers customers;
     struct rule *rules;
     size_t rule_count;
+    GHashTable *rules_by_name;
+    struct rule throttle;             /* for CL.THROTTLE, whose calls bring the numbers */
+    const struct envoy_config *envoy; /* NULL without a `grpc` section */
+    bool all_in_shadow;
     bool enforces; /* some rule is not in shadow */
 };
 
@@ -46,6 +51,9 @@ struct policy_flags {
  */
 struct policy *policy_load(const char *path, GPtrArray *errors, struct inputs *inputs);
 struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *errors);
+
+/* NULL if there is none. */
+const struct rule *policy_rule(const struct policy *policy, struct span name);
 
 struct policy *policy_ref(struct policy *policy);
 /* NULL is ignored. */

@@ -1,7 +1,7 @@
 #include "policy/request.h"
 
 bool request_peer_is_trusted(const struct request *request, struct ranges trusted) {
-    return request->peer_is_local || ranges_contain(trusted, request->peer);
+    return request->peer_is_proxy || ranges_contain(trusted, request->peer);
 }
 
 static struct span cut_last_hop(struct span *hops) {

@@ -17,7 +17,8 @@ struct request {
     struct span host;
     struct fields fields;
     struct address peer;
-    bool peer_is_local; /* over a Unix socket: trusted like a listed proxy */
+    bool peer_is_proxy; /* on a Unix socket, or asking for forward auth: trusted as if listed */
+    bool is_described;  /* by a proxy, so we will see neither its body nor its response */
     enum body_state body_state;
     struct span body;
 };

@@ -2,7 +2,6 @@
 
 #include "policy/amount.h"
 
-#define MAX_NAME_SIZE 64
 /* Up to this count a log is cheap, and "5 an hour" must never let a sixth through. */
 #define LARGEST_DEFAULT_LOG 100
 
@@ -18,7 +17,7 @@ bool read_shadow_mode(struct reader *reader, const struct node *node) {
 static const char *read_name(struct reader *reader, const struct node *rule) {
     const struct node *node = read_required(reader, rule, "name", "a rule");
     const char *name = read_text(reader, node);
-    if (name && (strlen(name) > MAX_NAME_SIZE ||
+    if (name && (strlen(name) > MAX_RULE_NAME ||
                  name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_.:/ ")]))
         reader_fail(reader, node,
                     "a rule's name has up to 64 ASCII letters, digits, spaces and - _ . : /");
@@ -218,6 +217,19 @@ void rule_read(struct reader *reader, const struct node *node, const struct sour
     if (read_numbers(reader, node, rule))
         rule->scope = scope_of(rule);
     read_settlement(reader, node, rule);
+    rule->needs_gateway = !rule->only_when_named &&
+                          (key_has(&rule->key, SOURCE_BODY) || rule->counted_statuses ||
+                           rule->cost_header.size > 0 || rule->algorithm == ALGORITHM_IN_FLIGHT);
+}
+
+void rule_complete_foreign(struct rule *rule, const char *name, const char *family) {
+    static struct source given = {SOURCE_GIVEN, SPAN_INIT(""), "given", false};
+    rule->name = name;
+    rule->key = (struct key){.sources = &given, .source_count = 1};
+    rule->only_when_named = true;
+    /* No name in a policy has a line feed. */
+    g_autofree char *scope = g_strconcat("\n", family, NULL);
+    rule->scope = lg_scope(scope, strlen(scope), rule->algorithm, rule->period_us);
 }
 
 struct allowance rule_read_replacement(struct reader *reader, const struct node *node,

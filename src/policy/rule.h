@@ -8,6 +8,7 @@
 #include "policy/match.h"
 
 #define MAX_RULES 1000
+#define MAX_RULE_NAME 64
 #define STATUS_LIMIT 600
 
 /* The numbers that a plan or customer may replace. */
@@ -21,6 +22,7 @@ struct rule {
     /* Every request reads these of every rule, so they share a cache line. */
     struct conditions match;
     bool only_when_named; /* its key is `given` */
+    bool needs_gateway;   /* it needs the body or the response, which forward auth never sees */
     bool shadow;
     bool shows_headers;
     bool has_burst;
@@ -54,6 +56,12 @@ void rule_read(struct reader *reader, const struct node *node, const struct sour
 /* Reads a plan's or customer's numbers for the rule. */
 struct allowance rule_read_replacement(struct reader *reader, const struct node *node,
                                        const struct rule *rule);
+
+/*
+ * For the doors that bring their own limits: completes a rule that has its algorithm and period.
+ * Rules of one `family` share counters, and never share one with a rule of the policy.
+ */
+void rule_complete_foreign(struct rule *rule, const char *name, const char *family);
 
 bool read_shadow_mode(struct reader *reader, const struct node *node);
 

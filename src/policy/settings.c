@@ -1,5 +1,7 @@
 #include "policy/settings.h"
 
+#include <sodium.h>
+
 #include "config/units.h"
 #include "lifeguard.h"
 
@@ -8,6 +10,8 @@
 #define LEAST_MEMORY (UINT64_C(64) << 10)
 #define MOST_MEMORY (UINT64_C(1) << 40)
 #define DEFAULT_MEMORY (UINT64_C(256) << 20)
+
+const char *const DOOR_NAMES[] = {"gateway", "api", "resp", "grpc"};
 
 static void read_endpoint(struct reader *reader, const struct node *node, const char *fallback,
                           union endpoint *endpoint) {
@@ -25,18 +29,50 @@ static void read_endpoint(struct reader *reader, const struct node *node, const 
     }
 }
 
-static struct listener_settings read_listener(struct reader *reader, const struct node *node,
-                                              const char *default_address) {
-    struct listener_settings listener = {0};
-    read_endpoint(reader, node_get(node, "listen"), default_address, &listener.endpoint);
+static void digest_token(struct span token, unsigned char *digest) {
+    crypto_generichash(digest, crypto_generichash_BYTES, (const unsigned char *)token.data,
+                       token.size, NULL, 0);
+}
+
+bool listener_accepts_token(const struct listener_settings *listener, struct span token) {
+    if (!listener->has_token)
+        return true;
+    unsigned char digest[sizeof listener->token_digest];
+    digest_token(token, digest);
+    return sodium_memcmp(digest, listener->token_digest, sizeof digest) == 0;
+}
+
+/* A secret from a file often ends in a newline, which no header could carry. */
+static void read_token(struct reader *reader, const struct node *node,
+                       struct listener_settings *listener) {
+    const char *text = read_scratch_text(reader, node);
+    if (!text)
+        return;
+    struct span token = span_trim(span_of(text));
+    if (token.size == 0 || node_is_empty(node))
+        reader_fail(reader, node, "the token is empty; remove 'token' to do without one");
+    listener->has_token = true;
+    digest_token(token, listener->token_digest);
+}
+
+static const struct listener_settings *read_listener(struct reader *reader, const struct node *node,
+                                                     const char *default_port,
+                                                     const char *const *keys) {
+    if (!node)
+        return NULL;
+    read_map(reader, node, keys);
+    struct listener_settings *listener = POOL_NEW(reader->pool, struct listener_settings, 1);
+    listener->place = node->place;
+    read_endpoint(reader, node_get(node, "listen"), default_port, &listener->endpoint);
+    read_token(reader, node_get(node, "token"), listener);
     const struct node *tls = node_get(node, "tls");
     if (tls) {
         read_map(reader, tls, WORDS("certificate", "key", "client_ca"));
-        listener.tls.certificate =
+        listener->tls.certificate =
             read_input_path(reader, read_required(reader, tls, "certificate", "tls"));
-        listener.tls.key = read_input_path(reader, read_required(reader, tls, "key", "tls"));
-        listener.tls.client_ca = read_input_path(reader, node_get(tls, "client_ca"));
-        listener.tls.place = tls->place;
+        listener->tls.key = read_input_path(reader, read_required(reader, tls, "key", "tls"));
+        listener->tls.client_ca = read_input_path(reader, node_get(tls, "client_ca"));
+        listener->tls.place = tls->place;
     }
     return listener;
 }
@@ -78,13 +114,14 @@ static const struct upstream_settings *read_upstream(struct reader *reader,
     return upstream;
 }
 
-static const struct gateway_settings *read_gateway(struct reader *reader, const struct node *node) {
+static const struct gateway_settings *read_gateway(struct reader *reader, const struct node *node,
+                                                   const struct listener_settings **listener) {
     if (!node)
         return NULL;
     size_t errors_before = reader->error_count;
-    read_map(reader, node, WORDS("upstream", "listen", "routes", "tls", "upstream_ca"));
+    *listener = read_listener(reader, node, "8080",
+                              WORDS("upstream", "listen", "routes", "tls", "upstream_ca"));
     struct gateway_settings *gateway = POOL_NEW(reader->pool, struct gateway_settings, 1);
-    gateway->listener = read_listener(reader, node, "127.0.0.1:8080");
     const struct node *authorities = node_get(node, "upstream_ca");
     gateway->upstream_ca = read_input_path(reader, authorities);
     gateway->upstream_ca_place = (authorities ? authorities : node)->place;
@@ -150,7 +187,14 @@ static struct timeouts read_timeouts(struct reader *reader, const struct node *n
 }
 
 void settings_read(struct reader *reader, const struct node *root, struct settings *settings) {
-    settings->gateway = read_gateway(reader, node_get(root, "gateway"));
+    const struct listener_settings **listeners = settings->listeners;
+    const char *const *keys = WORDS("listen", "tls", "token");
+    settings->gateway = read_gateway(reader, node_get(root, "gateway"), &listeners[DOOR_GATEWAY]);
+    listeners[DOOR_API] = read_listener(reader, node_get(root, "api"), "8081", keys);
+    listeners[DOOR_RESP] = read_listener(reader, node_get(root, "resp"), "6380", keys);
+    listeners[DOOR_GRPC] = read_listener(
+        reader, node_get(root, "grpc"), "8082",
+        WORDS("envoy_config", "listen", "tls", "token", "response_headers", "merge_domains"));
     settings->threads = (unsigned)read_number(reader, node_get(root, "threads"), 1, MAX_THREADS, 0);
     settings->store = read_store(reader, node_get(root, "store"));
     settings->timeouts = read_timeouts(reader, node_get(root, "timeouts"));

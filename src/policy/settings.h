@@ -10,9 +10,17 @@ struct tls_settings {
     struct place place;
 };
 
+enum door_kind { DOOR_GATEWAY, DOOR_API, DOOR_RESP, DOOR_GRPC, DOOR_KINDS };
+
+/* Each is a section of the policy. */
+extern const char *const DOOR_NAMES[DOOR_KINDS];
+
 struct listener_settings {
     union endpoint endpoint;
     struct tls_settings tls;
+    bool has_token;
+    unsigned char token_digest[32];
+    struct place place;
 };
 
 struct upstream_settings {
@@ -31,7 +39,6 @@ struct route {
 };
 
 struct gateway_settings {
-    struct listener_settings listener;
     struct route *routes; /* `upstream` is the last, and matches everything */
     size_t route_count;
     const char *upstream_ca;
@@ -56,13 +63,18 @@ struct timeouts {
 };
 
 struct settings {
-    const struct gateway_settings *gateway; /* NULL if there is none */
+    /* These are NULL where the section is absent. */
+    const struct listener_settings *listeners[DOOR_KINDS];
+    const struct gateway_settings *gateway;
     struct store_settings store;
     struct timeouts timeouts;
     unsigned threads; /* 0: one for each core */
     size_t max_connections;
     size_t max_waiting;
 };
+
+/* True also if the listener has no token. The time taken tells nothing about it. */
+bool listener_accepts_token(const struct listener_settings *listener, struct span token);
 
 /* The index of the first route that takes the request, or the number of routes. */
 size_t gateway_route(const struct gateway_settings *gateway, struct facts *facts);

@@ -75,15 +75,9 @@ void value_from_header(struct value *value, struct fields fields, struct span na
 }
 
 void value_from_bearer(struct value *value, struct fields fields) {
-    for (size_t i = 0; i < fields.count; i++) {
-        if (!span_equal_nocase(fields.items[i].name, SPAN("Authorization")))
-            continue;
-        struct span text = fields.items[i].value;
-        size_t size = strlen("Bearer");
-        bool is_bearer = span_starts_nocase(text, SPAN("Bearer")) && text.size > size &&
-                         ascii_is_space(text.data[size]);
-        value_offer(value, is_bearer ? span_trim(span_after(text, size)) : SPAN(""));
-    }
+    for (size_t i = 0; i < fields.count; i++)
+        if (span_equal_nocase(fields.items[i].name, SPAN("Authorization")))
+            value_offer(value, bearer_token(fields.items[i].value));
 }
 
 void value_from_cookie(struct value *value, struct fields fields, struct span name) {

@@ -6,25 +6,43 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "doors/api/api.h"
 #include "doors/gateway/gateway.h"
+#include "doors/grpc/grpc.h"
+#include "doors/resp/resp.h"
 #include "net/listener.h"
 #include "server/cores.h"
 
+static const struct {
+    const struct door_type *type;
+    const char *plain_scheme, *secure_scheme;
+} DOORS[DOOR_KINDS] = {
+    [DOOR_GATEWAY] = {&GATEWAY_DOOR, "http://", "https://"},
+    [DOOR_API] = {&API_DOOR, "http://", "https://"},
+    [DOOR_RESP] = {&RESP_DOOR, "redis://", "rediss://"},
+    [DOOR_GRPC] = {&GRPC_DOOR, "http://", "https://"},
+};
+
 struct worker {
     struct crew *crew;
-    struct loop *loop;
+    struct station station;
     pthread_t thread;
     bool is_running;
     struct deployment *deployment;
-    struct gateway gateway;
+    struct door *doors[DOOR_KINDS]; /* NULL where the policy had no section at the start */
+};
+
+struct entrance {
+    struct listener listener;
+    struct crew *crew; /* NULL unless it is listening */
+    enum door_kind kind;
+    size_t next_worker;
 };
 
 struct crew {
     /* The first worker accepts and deals out connections in turn, which spreads even a few. */
-    struct listener listener;
-    size_t next_worker;
-    atomic_size_t connections;
-    struct gateway_shared gateways;
+    struct entrance entrances[DOOR_KINDS];
+    struct traffic traffic;
     const struct deployment *offered; /* during crew_configure() */
     sem_t task_done;
     size_t size;
@@ -33,6 +51,7 @@ struct crew {
 
 struct handover {
     struct worker *worker;
+    enum door_kind kind;
     int fd;
     union endpoint peer;
 };
@@ -40,44 +59,46 @@ struct handover {
 static void adopt_connection(void *argument) {
     g_autofree struct handover *handover = argument;
     struct worker *worker = handover->worker;
-    http_server_accept(&worker->gateway.server, handover->fd, &handover->peer,
-                       worker->deployment->gateway_tls);
+    enum door_kind kind = handover->kind;
+    DOORS[kind].type->accept(worker->doors[kind], handover->fd, &handover->peer,
+                             worker->deployment->listener_tls[kind]);
 }
 
 static void on_accepted(struct listener *listener, int fd, const union endpoint *peer) {
-    struct crew *crew = CONTAINER_OF(listener, struct crew, listener);
+    struct entrance *entrance = CONTAINER_OF(listener, struct entrance, listener);
+    struct crew *crew = entrance->crew;
     const struct deployment *deployment = crew->workers[0]->deployment;
-    if (crew->connections >= deployment->policy->settings.max_connections) {
+    if (crew->traffic.connections >= deployment->policy->settings.max_connections) {
         LOG_SELDOM("max_connections is reached, so new connections are turned away");
-        if (!deployment->gateway_tls)
-            http_server_turn_away(fd);
+        if (!deployment->listener_tls[entrance->kind] && DOORS[entrance->kind].type->turn_away)
+            DOORS[entrance->kind].type->turn_away(fd);
         close(fd);
         return;
     }
-    crew->connections++;
-    size_t index = crew->next_worker++ % crew->size;
+    crew->traffic.connections++;
+    size_t index = entrance->next_worker++ % crew->size;
     struct handover *handover = g_new(struct handover, 1);
-    *handover = (struct handover){crew->workers[index], fd, *peer};
+    *handover = (struct handover){crew->workers[index], entrance->kind, fd, *peer};
     if (index == 0)
         adopt_connection(handover);
     else
-        loop_post(handover->worker->loop, adopt_connection, handover);
-}
-
-static void on_connection_closed(struct http_server *server) {
-    CONTAINER_OF(server, struct worker, gateway.server)->crew->connections--;
+        loop_post(handover->worker->station.loop, adopt_connection, handover);
 }
 
 static void configure(struct worker *worker, const struct deployment *deployment) {
     deployment_free(worker->deployment);
     worker->deployment = deployment_copy(deployment);
-    gateway_configure(&worker->gateway, deployment->policy, deployment->upstream_tls);
+    station_set_policy(&worker->station, deployment->policy);
+    worker->station.upstream_tls = deployment->upstream_tls;
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (worker->doors[kind])
+            DOORS[kind].type->configure(worker->doors[kind]);
 }
 
 /* Runs the task on each of the first `count` workers' threads, and waits for them all. */
 static void run_on_workers(struct crew *crew, size_t count, void (*task)(void *worker)) {
     for (size_t i = 0; i < count; i++)
-        loop_post(crew->workers[i]->loop, task, crew->workers[i]);
+        loop_post(crew->workers[i]->station.loop, task, crew->workers[i]);
     for (size_t done = 0; done < count;)
         done += sem_wait(&crew->task_done) == 0;
 }
@@ -93,15 +114,29 @@ void crew_configure(struct crew *crew, const struct deployment *deployment) {
     run_on_workers(crew, crew->size, configure_task);
 }
 
+static void stop_listening(struct crew *crew) {
+    for (struct entrance *entrance = crew->entrances; entrance < crew->entrances + DOOR_KINDS;
+         entrance++) {
+        if (entrance->crew)
+            listener_close(&entrance->listener);
+        entrance->crew = NULL;
+    }
+}
+
 static void stop_listening_task(void *argument) {
     struct crew *crew = ((struct worker *)argument)->crew;
-    listener_close(&crew->listener);
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (crew->entrances[kind].crew)
+            listener_accept_waiting(&crew->entrances[kind].listener);
+    stop_listening(crew);
     sem_post(&crew->task_done);
 }
 
 static void drain_task(void *argument) {
     struct worker *worker = argument;
-    http_server_drain(&worker->gateway.server);
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (worker->doors[kind])
+            DOORS[kind].type->drain(worker->doors[kind]);
     sem_post(&worker->crew->task_done);
 }
 
@@ -111,30 +146,35 @@ void crew_drain(struct crew *crew) {
 }
 
 size_t crew_connections(const struct crew *crew) {
-    return crew->connections;
+    return crew->traffic.connections;
 }
 
 static void *work(void *argument) {
     pthread_setname_np(pthread_self(), "worker");
-    loop_run(((struct worker *)argument)->loop);
+    loop_run(((struct worker *)argument)->station.loop);
     return NULL;
 }
 
 static void stop_task(void *argument) {
-    loop_stop(((struct worker *)argument)->loop);
+    loop_stop(((struct worker *)argument)->station.loop);
 }
 
 void crew_stop(struct crew *crew) {
     for (size_t i = 0; i < crew->size; i++) {
         struct worker *worker = crew->workers[i];
         if (worker->is_running) {
-            loop_post(worker->loop, stop_task, worker);
+            loop_post(worker->station.loop, stop_task, worker);
             pthread_join(worker->thread, NULL);
         }
-        gateway_close(&worker->gateway);
-        engine_free(worker->gateway.engine);
+        if (i == 0)
+            stop_listening(crew);
+        for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+            if (worker->doors[kind])
+                DOORS[kind].type->close(worker->doors[kind]);
+        station_set_policy(&worker->station, NULL);
+        engine_free(worker->station.engine);
         deployment_free(worker->deployment);
-        loop_free(worker->loop);
+        loop_free(worker->station.loop);
         g_free(worker);
     }
     sem_destroy(&crew->task_done);
@@ -147,8 +187,12 @@ static bool add_worker(struct crew *crew, const struct deployment *deployment,
     if (!loop)
         return false;
     struct worker *worker = crew->workers[crew->size++] = g_new(struct worker, 1);
-    *worker = (struct worker){.crew = crew, .loop = loop};
-    gateway_open(&worker->gateway, loop, engine_new(store), &crew->gateways, on_connection_closed);
+    *worker = (struct worker){
+        .crew = crew,
+        .station = {.loop = loop, .engine = engine_new(store), .traffic = &crew->traffic}};
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (deployment->policy->settings.listeners[kind])
+            worker->doors[kind] = DOORS[kind].type->open(&worker->station);
     configure(worker, deployment);
     return true;
 }
@@ -165,27 +209,54 @@ static bool start_threads(struct crew *crew) {
     return true;
 }
 
+static bool listen_on_all(struct crew *crew, const struct settings *settings) {
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++) {
+        struct entrance *entrance = &crew->entrances[kind];
+        if (!settings->listeners[kind])
+            continue;
+        const union endpoint *endpoint = &settings->listeners[kind]->endpoint;
+        if (!listener_open(&entrance->listener, crew->workers[0]->station.loop, endpoint,
+                           on_accepted)) {
+            const char *reason = g_strerror(errno);
+            log_line("%s cannot listen on %s: %s", DOOR_NAMES[kind], endpoint_format(endpoint).text,
+                     reason);
+            return false;
+        }
+        entrance->crew = crew;
+        entrance->kind = kind;
+    }
+    return true;
+}
+
+static void announce(const struct crew *crew, const struct deployment *deployment) {
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++) {
+        if (!deployment->policy->settings.listeners[kind])
+            continue;
+        const union endpoint *endpoint = &crew->entrances[kind].listener.endpoint;
+        const char *scheme =
+            deployment->listener_tls[kind] ? DOORS[kind].secure_scheme : DOORS[kind].plain_scheme;
+        log_line("%s listening on %s%s", DOOR_NAMES[kind],
+                 endpoint->any.sa_family == AF_UNIX ? "" : scheme, endpoint_format(endpoint).text);
+    }
+    log_line("ready, with %zu thread%s", crew->size, crew->size == 1 ? "" : "s");
+}
+
 struct crew *crew_start(const struct deployment *deployment, struct store *store) {
     const struct settings *settings = &deployment->policy->settings;
-    const union endpoint *endpoint = &settings->gateway->listener.endpoint;
     size_t size = settings->threads ? settings->threads : usable_cores();
     struct crew *crew = g_malloc0(sizeof *crew + size * sizeof(struct worker *));
     sem_init(&crew->task_done, 0, 0);
     while (crew->size < size && add_worker(crew, deployment, store)) {
     }
-    if (crew->size == size &&
-        !listener_open(&crew->listener, crew->workers[0]->loop, endpoint, on_accepted)) {
-        const char *reason = g_strerror(errno);
-        log_line("cannot listen on %s: %s", endpoint_format(endpoint).text, reason);
-    } else if (crew->size < size || !start_threads(crew)) {
-        log_line("cannot start %zu threads: %s", size, g_strerror(errno));
-    } else {
-        const char *scheme = deployment->gateway_tls ? "https://" : "http://";
-        log_line("gateway listening on %s%s with %zu thread%s",
-                 endpoint->any.sa_family == AF_UNIX ? "" : scheme,
-                 endpoint_format(&crew->listener.endpoint).text, size, size == 1 ? "" : "s");
-        return crew;
+    if (crew->size == size && !listen_on_all(crew, settings)) {
+        crew_stop(crew);
+        return NULL;
     }
-    crew_stop(crew);
-    return NULL;
+    if (crew->size < size || !start_threads(crew)) {
+        log_line("cannot start %zu threads: %s", size, g_strerror(errno));
+        crew_stop(crew);
+        return NULL;
+    }
+    announce(crew, deployment);
+    return crew;
 }

@@ -9,24 +9,33 @@ static bool has_secure_upstream(const struct gateway_settings *gateway) {
     return false;
 }
 
-static bool load_certificates(struct deployment *deployment, GPtrArray *errors) {
-    const struct gateway_settings *gateway = deployment->policy->settings.gateway;
-    if (!gateway)
+/* Frees `error`. Returns true if there is none. */
+static bool report(char *error, struct place place, GPtrArray *errors) {
+    if (!error)
         return true;
-    const struct tls_settings *tls = &gateway->listener.tls;
-    g_autofree char *error = NULL;
-    if (tls->certificate)
-        deployment->gateway_tls =
+    g_ptr_array_add(errors, place_message(place, error));
+    g_free(error);
+    return false;
+}
+
+static bool load_certificates(struct deployment *deployment, GPtrArray *errors) {
+    const struct settings *settings = &deployment->policy->settings;
+    char *error = NULL;
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++) {
+        if (!settings->listeners[kind] || !settings->listeners[kind]->tls.certificate)
+            continue;
+        const struct tls_settings *tls = &settings->listeners[kind]->tls;
+        deployment->listener_tls[kind] =
             tls_server_context(tls->certificate, tls->key, tls->client_ca, &error);
-    if (error) {
-        g_ptr_array_add(errors, place_message(tls->place, error));
-        return false;
+        if (!report(error, tls->place, errors))
+            return false;
+        if (kind == DOOR_GRPC)
+            tls_speak_http2(deployment->listener_tls[kind]);
     }
-    if (has_secure_upstream(gateway))
-        deployment->upstream_tls = tls_client_context(gateway->upstream_ca, &error);
-    if (error)
-        g_ptr_array_add(errors, place_message(gateway->upstream_ca_place, error));
-    return !error;
+    if (!settings->gateway || !has_secure_upstream(settings->gateway))
+        return true;
+    deployment->upstream_tls = tls_client_context(settings->gateway->upstream_ca, &error);
+    return report(error, settings->gateway->upstream_ca_place, errors);
 }
 
 struct deployment *deployment_new(struct policy *policy, GPtrArray *errors) {
@@ -45,15 +54,18 @@ static SSL_CTX *share(SSL_CTX *context) {
 }
 
 struct deployment *deployment_copy(const struct deployment *deployment) {
-    struct deployment copy = {policy_ref(deployment->policy), share(deployment->gateway_tls),
-                              share(deployment->upstream_tls)};
+    struct deployment copy = {.policy = policy_ref(deployment->policy),
+                              .upstream_tls = share(deployment->upstream_tls)};
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        copy.listener_tls[kind] = share(deployment->listener_tls[kind]);
     return g_memdup2(&copy, sizeof copy);
 }
 
 void deployment_free(struct deployment *deployment) {
     if (!deployment)
         return;
-    SSL_CTX_free(deployment->gateway_tls);
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        SSL_CTX_free(deployment->listener_tls[kind]);
     SSL_CTX_free(deployment->upstream_tls);
     policy_unref(deployment->policy);
     g_free(deployment);

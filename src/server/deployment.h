@@ -7,8 +7,8 @@
 
 struct deployment {
     struct policy *policy;
-    SSL_CTX *gateway_tls;  /* NULL if the listener is plain */
-    SSL_CTX *upstream_tls; /* NULL if no upstream is https:// */
+    SSL_CTX *listener_tls[DOOR_KINDS]; /* NULL where a listener is plain */
+    SSL_CTX *upstream_tls;             /* NULL if no upstream is https:// */
 };
 
 /* Takes over `policy`. Returns NULL if that is NULL, or after adding to `errors`. */

@@ -3,11 +3,30 @@
 #include <malloc.h>
 
 #include "base/log.h"
+#include "policy/lint.h"
+
+static struct address_text listen_address(const struct settings *settings, enum door_kind kind) {
+    return settings->listeners[kind] ? endpoint_format(&settings->listeners[kind]->endpoint)
+                                     : (struct address_text){""};
+}
+
+static void warn_of_risks(const struct policy *policy) {
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    policy_lint_listeners(policy, warnings);
+    for (guint i = 0; i < warnings->len; i++)
+        log_line("%s", (char *)warnings->pdata[i]);
+    for (size_t i = 0; policy->settings.listeners[DOOR_API] && i < policy->rule_count; i++)
+        if (policy->rules[i].needs_gateway)
+            log_line("forward auth skips rule '%s', which needs the body or the response",
+                     policy->rules[i].name);
+}
 
 void reloader_begin(struct reloader *reloader, struct deployment *deployment) {
     const struct settings *settings = &deployment->policy->settings;
     reloader->current = deployment;
-    reloader->listen = settings->gateway->listener.endpoint;
+    warn_of_risks(deployment->policy);
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        reloader->listen[kind] = listen_address(settings, kind);
     reloader->threads = settings->threads;
     reloader->memory = settings->store.memory;
     reloader->state_file = g_strdup(settings->store.state_file);
@@ -28,9 +47,6 @@ static void name_what_needs_restart(const struct reloader *reloader,
         const char *name;
         bool differs;
     } fixed[] = {
-        {"gateway.listen",
-         strcmp(endpoint_format(&reloader->listen).text,
-                endpoint_format(&settings->gateway->listener.endpoint).text) != 0},
         {"threads", reloader->threads != settings->threads},
         {"store.memory", reloader->memory != settings->store.memory},
         {"store.state_file", g_strcmp0(reloader->state_file, settings->store.state_file) != 0},
@@ -39,6 +55,11 @@ static void name_what_needs_restart(const struct reloader *reloader,
         if (fixed[i].differs)
             log_line("warning: the change to %s needs a restart; until then the old value holds",
                      fixed[i].name);
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (strcmp(reloader->listen[kind].text, listen_address(settings, kind).text) != 0)
+            log_line(
+                "warning: the change to %s.listen needs a restart; until then the old value holds",
+                DOOR_NAMES[kind]);
 }
 
 static struct deployment *load(struct reloader *reloader) {
@@ -48,9 +69,13 @@ static struct deployment *load(struct reloader *reloader) {
         deployment_new(policy_load(reloader->path, errors, &reloader->inputs), errors);
     for (guint i = 0; i < errors->len; i++)
         log_line("%s", (char *)errors->pdata[i]);
-    if (deployment && !deployment->policy->settings.gateway) {
-        log_line("%s: removing the 'gateway' section needs a restart", reloader->path);
-        deployment_free(g_steal_pointer(&deployment));
+    /* Its listener would go on without its token and certificate. */
+    for (enum door_kind kind = 0; deployment && kind < DOOR_KINDS; kind++) {
+        if (*reloader->listen[kind].text && !deployment->policy->settings.listeners[kind]) {
+            log_line("%s: removing the '%s' section needs a restart", reloader->path,
+                     DOOR_NAMES[kind]);
+            deployment_free(g_steal_pointer(&deployment));
+        }
     }
     return deployment;
 }
@@ -71,6 +96,7 @@ void reload(struct reloader *reloader, struct crew *crew) {
     reloader->current = deployment;
     const struct policy *policy = deployment->policy;
     name_what_needs_restart(reloader, &policy->settings);
+    warn_of_risks(policy);
     log_line("reloaded %s (rules: %zu, customers: %s)", reloader->path, policy->rule_count,
              number_phrase(g_hash_table_size(policy->customers.by_name)).text);
     reloader_tidy(reloader);

@@ -11,7 +11,7 @@ struct reloader {
     GSList *retired; /* policies that requests may still be using */
 
     /* As at the start, since only a restart changes them. */
-    union endpoint listen;
+    struct address_text listen[DOOR_KINDS]; /* empty where there is no listener */
     unsigned threads;
     size_t memory;
     char *state_file;

@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 
 from harness.gateway import Gateway, lifeguard, policy_text
@@ -70,3 +72,11 @@ def app(start_upstream):
 @pytest.fixture
 def manual(start_upstream):
     return start_upstream(Scripted)
+
+
+@pytest.fixture
+def service(serve):
+    """Like `serve`, with the api and resp doors too."""
+    def start(text="", **options):
+        return serve("api: {listen: 0}\nresp: {listen: 0}\n" + textwrap.dedent(text), **options)
+    return start

@@ -132,3 +132,7 @@ class Connection:
             return self.input.read(1) == b""
         except ConnectionError:
             return True
+
+
+def connect(port, source="127.0.0.1"):
+    return Connection(socket.create_connection(("127.0.0.1", port), PATIENCE, (source, 0)))

@@ -1,14 +1,16 @@
 """Runs the real program."""
+import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import textwrap
 from pathlib import Path
 
+import redis
+
 from harness import PROGRAM
-from harness.client import PATIENCE, Connection, wait_until
+from harness.client import PATIENCE, connect, wait_until
 
 
 def lifeguard(*arguments, env=None, cwd=None):
@@ -30,8 +32,11 @@ class Gateway:
         with open(log_path, "w") as log:
             self.process = subprocess.Popen([*wrapper, PROGRAM, "serve", *map(str, arguments)],
                                             stderr=log, env={**os.environ, **(env or {})})
-        self.address = self.await_log(r"listening on (?:https?://)?(\S+)")[1]
-        self.port = None if "unix:" in self.address else int(self.address.rpartition(":")[2])
+        self.await_log("ready, with")
+        addresses = dict(re.findall(r"(\w+) listening on (?:\w+://)?(\S+)", self.log))
+        self.ports = {door: int(address.rpartition(":")[2]) for door, address in addresses.items()
+                      if "unix:" not in address}
+        self.address, self.port = addresses.get("gateway"), self.ports.get("gateway")
         self.url = f"http://127.0.0.1:{self.port}"
 
     @property
@@ -46,13 +51,27 @@ class Gateway:
             return found
         return wait_until(find, f"{pattern!r} in the log")
 
-    def connect(self, source="127.0.0.1"):
+    def connect(self, source="127.0.0.1", door="gateway"):
         """Any loopback address can be the source, which makes another client."""
-        return Connection(socket.create_connection(("127.0.0.1", self.port), PATIENCE, (source, 0)))
+        return connect(self.ports[door], source)
 
-    def request(self, *args, source="127.0.0.1", **kwargs):
-        with self.connect(source) as connection:
+    def request(self, *args, source="127.0.0.1", door="gateway", **kwargs):
+        with self.connect(source, door) as connection:
             return connection.request(*args, **kwargs)
+
+    def post(self, path, body, headers=None, door="api"):
+        text = body if isinstance(body, (str, bytes)) else json.dumps(body)
+        return self.request(path, "POST", headers, text, door=door)
+
+    def call(self, operation, rule, key=None, **fields):
+        """The body of the JSON API's answer."""
+        answer = self.post(f"/v1/{operation}", {"rule": rule, "key": key, **fields})
+        assert answer.status in (200, 429), answer.body
+        return answer.json()
+
+    def redis(self, **options):
+        return redis.Redis(port=self.ports["resp"], host="127.0.0.1", socket_timeout=PATIENCE,
+                           **options)
 
     def statuses(self, count, *args, **kwargs):
         return [self.request(*args, **kwargs).status for _ in range(count)]

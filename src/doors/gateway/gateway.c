@@ -1,12 +1,9 @@
 #include "doors/gateway/gateway.h"
 
-void gateway_open(struct gateway *gateway, struct loop *loop, struct engine *engine,
-                  struct gateway_shared *shared, void (*connection_closed)(struct http_server *)) {
-    *gateway = (struct gateway){
-        .server = {.loop = loop, .door = &GATEWAY_DOOR, .connection_closed = connection_closed},
-        .engine = engine,
-        .shared = shared,
-    };
+#include "doors/gateway/passage.h"
+
+static struct door *open_gateway(struct station *station) {
+    return web_door_open(station, sizeof(struct gateway), &PASSAGE_HANDLER);
 }
 
 static struct origin origin_of(const struct upstream_settings *upstream, struct loop *loop,
@@ -22,39 +19,39 @@ static struct origin origin_of(const struct upstream_settings *upstream, struct 
     };
 }
 
-void gateway_configure(struct gateway *gateway, struct policy *policy, SSL_CTX *upstream_tls) {
-    const struct gateway_settings *settings = policy->settings.gateway;
-    struct edition *edition =
-        g_malloc0(sizeof *edition + settings->route_count * sizeof *edition->origins);
-    edition->pins = 1;
-    edition->policy = policy_ref(policy);
-    if (upstream_tls && SSL_CTX_up_ref(upstream_tls))
-        edition->upstream_tls = upstream_tls;
+static void configure(struct door *door) {
+    struct gateway *gateway = (struct gateway *)door;
+    const struct station *station = door->station;
+    const struct gateway_settings *settings = station->edition->policy->settings.gateway;
+    struct routing *routing =
+        g_malloc0(sizeof *routing + settings->route_count * sizeof *routing->origins);
+    routing->pins = 1;
+    routing->policy = policy_ref(station->edition->policy);
+    if (station->upstream_tls && SSL_CTX_up_ref(station->upstream_tls))
+        routing->upstream_tls = station->upstream_tls;
     for (size_t i = 0; i < settings->route_count; i++)
         if (!settings->routes[i].upstream->is_demo)
-            edition->origins[i] =
-                origin_of(settings->routes[i].upstream, gateway->server.loop, upstream_tls);
-
-    if (gateway->edition)
-        edition_unpin(gateway->edition);
-    gateway->edition = edition;
-    const struct timeouts *timeouts = &policy->settings.timeouts;
-    gateway->server.timeouts =
-        (struct http_timeouts){timeouts->idle_us, timeouts->request_us, timeouts->transfer_us};
+            routing->origins[i] =
+                origin_of(settings->routes[i].upstream, station->loop, station->upstream_tls);
+    routing_unpin(gateway->routing);
+    gateway->routing = routing;
+    web_door_configure(door);
 }
 
-void edition_unpin(struct edition *edition) {
-    if (--edition->pins > 0)
+void routing_unpin(struct routing *routing) {
+    if (!routing || --routing->pins > 0)
         return;
-    for (size_t i = 0; i < edition->policy->settings.gateway->route_count; i++)
-        origin_close(&edition->origins[i]);
-    SSL_CTX_free(edition->upstream_tls);
-    policy_unref(edition->policy);
-    g_free(edition);
+    for (size_t i = 0; i < routing->policy->settings.gateway->route_count; i++)
+        origin_close(&routing->origins[i]);
+    SSL_CTX_free(routing->upstream_tls);
+    policy_unref(routing->policy);
+    g_free(routing);
 }
 
-void gateway_close(struct gateway *gateway) {
-    http_server_close(&gateway->server);
-    if (gateway->edition)
-        edition_unpin(gateway->edition);
+static void close_gateway(struct door *door) {
+    routing_unpin(((struct gateway *)door)->routing);
+    web_door_close(door);
 }
+
+const struct door_type GATEWAY_DOOR = {open_gateway,          configure,      web_door_accept,
+                                       http_server_turn_away, web_door_drain, close_gateway};

@@ -1,7 +1,7 @@
 /* One request's way through the gateway: match, decide, wait, forward, settle. */
+#include "doors/gateway/passage.h"
 #include "base/log.h"
 #include "doors/answer.h"
-#include "doors/gateway/gateway.h"
 #include "engine/settle.h"
 #include "http/proxy.h"
 
@@ -9,28 +9,28 @@ enum stage { MATCHING, READING_BODY, AWAITING_STORE, DECIDED, QUEUED, SERVING_IT
 
 struct passage {
     struct http_exchange exchange;
-    struct edition *edition;
+    struct routing *routing;
     enum stage stage;
     struct request request;
-    struct buffer body; /* only if a rule's key needs it */
-    size_t route;       /* the number of routes, if none matches */
+    struct whole_body body; /* only if a rule's key needs it */
+    size_t route;           /* the number of routes, if none matches */
     struct decision decision;
     bool is_admitted;
-    int64_t deadline_us; /* of reading the body, or of waiting in the queue */
+    struct hold hold;
     int64_t renew_at_us;
     struct proxy proxy;
 };
 
-static struct gateway *gateway_of(const struct passage *passage) {
-    return CONTAINER_OF(passage->exchange.server, struct gateway, server);
+static struct engine *engine_of(const struct passage *passage) {
+    return station_of(&passage->exchange)->engine;
 }
 
 static const struct settings *settings_of(const struct passage *passage) {
-    return &passage->edition->policy->settings;
+    return &passage->routing->policy->settings;
 }
 
 static enum step refuse(struct passage *passage, struct rejection error) {
-    answer_error(&passage->exchange, passage->edition->policy, &passage->decision, error);
+    answer_error(&passage->exchange, passage->routing->policy, &passage->decision, error);
     return STEP_DONE;
 }
 
@@ -39,16 +39,16 @@ static enum step refuse_broken_request(struct passage *passage) {
     return STEP_DONE;
 }
 
-static void on_store_answer(struct store_call *call) {
-    struct passage *passage = CONTAINER_OF(call, struct passage, decision.call);
+static void on_store_answer(struct decision *decision) {
+    struct passage *passage = CONTAINER_OF(decision, struct passage, decision);
     passage->stage = DECIDED;
     http_wake(&passage->exchange);
 }
 
 static void warn_of_unknown_proxy(struct passage *passage) {
-    atomic_bool *has_warned = &gateway_of(passage)->shared->has_warned_of_proxy;
+    atomic_bool *has_warned = &station_of(&passage->exchange)->traffic->has_warned_of_proxy;
     if (!*has_warned && fields_find(passage->request.fields, SPAN("X-Forwarded-For")) &&
-        !request_peer_is_trusted(&passage->request, passage->edition->policy->trusted_proxies) &&
+        !request_peer_is_trusted(&passage->request, passage->routing->policy->trusted_proxies) &&
         !atomic_exchange(has_warned, true))
         log_line("warning: %s sent X-Forwarded-For but is not in trusted_proxies, so the header is "
                  "ignored. If that is your load balancer, all visitors now share one counter: add "
@@ -57,63 +57,40 @@ static void warn_of_unknown_proxy(struct passage *passage) {
 }
 
 static void begin(struct passage *passage) {
-    const struct http_message *message = &passage->exchange.request;
-    passage->edition = gateway_of(passage)->edition;
-    passage->edition->pins++;
+    passage->routing = ((struct gateway *)web_door_of(&passage->exchange))->routing;
+    passage->routing->pins++;
     passage->stage = MATCHING;
     passage->is_admitted = false;
     passage->renew_at_us = NO_DEADLINE;
-    passage->decision.call.done = on_store_answer;
-    passage->request = (struct request){
-        .method = message->head.method,
-        .target = message->head.target,
-        .host = message->head.host,
-        .fields = message->head.fields,
-        .peer = passage->exchange.peer->address,
-        .peer_is_local = passage->exchange.peer->is_local,
-        .body_state = message->is_complete ? BODY_COMPLETE : BODY_UNREAD,
-    };
+    passage->request = web_request(&passage->exchange);
     warn_of_unknown_proxy(passage);
 }
 
-static enum step begin_reading_body(struct passage *passage) {
-    if (passage->exchange.request.head.length > MAX_KEYED_BODY) {
-        passage->request.body_state = BODY_TOO_LARGE;
-        return STEP_MOVED;
-    }
-    http_continue(&passage->exchange);
-    passage->deadline_us = http_now(&passage->exchange) + settings_of(passage)->timeouts.request_us;
-    passage->stage = READING_BODY;
-    return STEP_MOVED;
-}
-
 static enum step read_body(struct passage *passage) {
-    struct http_exchange *exchange = &passage->exchange;
-    enum step step = http_read_body(exchange, &passage->body, false);
-    bool is_too_large = buffer_size(&passage->body) > MAX_KEYED_BODY;
-    if (step != STEP_DONE && !is_too_large) {
-        if (!http_has_passed(exchange, passage->deadline_us))
-            return step;
-        http_message_fail(&exchange->request, 408, "The request's body took too long to arrive.");
-    }
-    if (exchange->request.error_status)
+    enum step step = whole_body_read(&passage->body, &passage->exchange);
+    if (step != STEP_DONE)
+        return step;
+    if (passage->exchange.request.error_status)
         return refuse_broken_request(passage);
-    passage->request.body_state = is_too_large ? BODY_TOO_LARGE : BODY_COMPLETE;
-    passage->request.body = buffer_span(&passage->body);
+    passage->request.body_state = passage->body.is_too_large ? BODY_TOO_LARGE : BODY_COMPLETE;
+    passage->request.body = buffer_span(&passage->body.bytes);
     passage->stage = MATCHING;
     return STEP_MOVED;
 }
 
 static enum step match(struct passage *passage) {
-    struct engine *engine = gateway_of(passage)->engine;
+    struct engine *engine = engine_of(passage);
     struct rejection rejection =
-        engine_match(engine, passage->edition->policy, &passage->request, &passage->decision);
-    if (rejection.status == STATUS_NEEDS_BODY)
-        return begin_reading_body(passage);
+        engine_match(engine, passage->routing->policy, &passage->request, &passage->decision);
+    if (rejection.status == STATUS_NEEDS_BODY) {
+        passage->stage = READING_BODY;
+        return STEP_MOVED;
+    }
     if (rejection.status)
         return refuse(passage, rejection);
     passage->route = gateway_route(settings_of(passage)->gateway, &engine->facts);
-    passage->stage = engine_decide(engine, &passage->decision) ? DECIDED : AWAITING_STORE;
+    passage->stage =
+        engine_decide(engine, &passage->decision, on_store_answer) ? DECIDED : AWAITING_STORE;
     return STEP_MOVED;
 }
 
@@ -130,11 +107,11 @@ static enum step let_through(struct passage *passage) {
     }
     const struct timeouts *timeouts = &settings->timeouts;
     proxy_begin(
-        &passage->proxy, &passage->exchange, &passage->edition->origins[passage->route],
+        &passage->proxy, &passage->exchange, &passage->routing->origins[passage->route],
         (struct proxy_timeouts){timeouts->connect_us, timeouts->upstream_us, timeouts->tunnel_us},
-        request_peer_is_trusted(&passage->request, passage->edition->policy->trusted_proxies),
-        buffer_span(&passage->body));
-    buffer_recycle(&passage->body);
+        request_peer_is_trusted(&passage->request, passage->routing->policy->trusted_proxies),
+        buffer_span(&passage->body.bytes));
+    whole_body_recycle(&passage->body);
     passage->stage = FORWARDING;
     return STEP_MOVED;
 }
@@ -145,37 +122,22 @@ static void schedule_renewal(struct passage *passage) {
         passage->renew_at_us = http_now(&passage->exchange) + interval_us;
 }
 
+static enum step wait_in_queue(struct passage *passage) {
+    enum step step = hold_wait(&passage->hold, &passage->exchange);
+    return step == STEP_MOVED ? let_through(passage) : step;
+}
+
 static enum step act_on_decision(struct passage *passage) {
-    struct gateway *gateway = gateway_of(passage);
     struct decision *decision = &passage->decision;
-    if (!decision_allows(decision)) {
-        answer_refusal(&passage->exchange, passage->edition->policy, decision);
+    if (decision_outcome(decision) != OUTCOME_ALLOWED) {
+        answer_refusal(&passage->exchange, passage->routing->policy, decision, 429);
         return STEP_DONE;
     }
     passage->is_admitted = true;
     schedule_renewal(passage);
-    int64_t delay_us = lg_checks_delay(decision->call.checks, decision->call.count);
-    if (delay_us == 0)
-        return let_through(passage);
-    /* The loop's own time is from before the decision, and would release it early. */
-    passage->deadline_us = g_get_monotonic_time() + delay_us;
+    struct rejection rejection = hold_begin(&passage->hold, &passage->exchange, decision);
     passage->stage = QUEUED;
-    if (gateway->shared->waiting++ < settings_of(passage)->max_waiting)
-        return STEP_MOVED;
-    LOG_SELDOM("max_waiting is reached, so requests that would be queued get 503");
-    settle_undo(gateway->engine, decision);
-    return refuse(passage, (struct rejection){503, "overloaded", "Too many requests are waiting."});
-}
-
-/* One who leaves is not refunded: those behind keep their times, so its turn is lost. */
-static enum step wait_in_queue(struct passage *passage) {
-    struct stream *client = &passage->exchange.peer->stream;
-    if (!client->peer_closed && !http_has_passed(&passage->exchange, passage->deadline_us))
-        return STEP_WAITING;
-    if (stream_peer_has_closed(client))
-        return STEP_DONE;
-    gateway_of(passage)->shared->waiting--;
-    return let_through(passage);
+    return rejection.status ? refuse(passage, rejection) : wait_in_queue(passage);
 }
 
 /* The `demo` upstream, and requests that no route takes. */
@@ -190,12 +152,12 @@ static enum step serve_itself(struct passage *passage) {
         if (exchange->request.error_status)
             return refuse_broken_request(passage);
     }
-    settle_response(gateway_of(passage)->engine, &passage->decision, is_demo ? 200 : 404,
+    settle_response(engine_of(passage), &passage->decision, is_demo ? 200 : 404,
                     (struct fields){0});
     if (!is_demo)
         return refuse(passage,
                       (struct rejection){404, "not_found", "No route takes this request."});
-    answer_add_fields(http_begin_answer(exchange, 200), exchange, passage->edition->policy,
+    answer_add_fields(http_begin_answer(exchange, 200), exchange, passage->routing->policy,
                       &passage->decision, true);
     http_end_answer(exchange, SPAN("text/plain"), &SPAN("ok"), 1);
     return STEP_DONE;
@@ -203,9 +165,9 @@ static enum step serve_itself(struct passage *passage) {
 
 static void relay_head(struct passage *passage) {
     struct proxy *proxy = &passage->proxy;
-    const struct policy *policy = passage->edition->policy;
+    const struct policy *policy = passage->routing->policy;
     /* Before the client can see the response and try again. */
-    settle_response(gateway_of(passage)->engine, &passage->decision, proxy->response.head.status,
+    settle_response(engine_of(passage), &passage->decision, proxy->response.head.status,
                     proxy->response.head.fields);
     proxy->wants_trailers = settle_awaits_cost(&passage->decision);
     struct span names[MAX_RATE_FIELDS];
@@ -219,7 +181,7 @@ static void settle_trailers(struct passage *passage) {
     const struct http_message *response = &passage->proxy.response;
     for (struct span rest = buffer_span(&response->trailers); response->is_complete && rest.size;) {
         struct field trailer = http_cut_trailer(&rest);
-        settle_cost(gateway_of(passage)->engine, &passage->decision, (struct fields){&trailer, 1});
+        settle_cost(engine_of(passage), &passage->decision, (struct fields){&trailer, 1});
     }
 }
 
@@ -250,15 +212,14 @@ static enum step forward(struct passage *passage) {
 /* Every way that a request can end comes through here. */
 static void finish(struct http_exchange *exchange) {
     struct passage *passage = (struct passage *)exchange;
-    if (!passage->edition)
+    if (!passage->routing)
         return;
     if (passage->is_admitted)
-        settle_release(gateway_of(passage)->engine, &passage->decision);
-    if (passage->stage == QUEUED)
-        gateway_of(passage)->shared->waiting--;
+        settle_release(engine_of(passage), &passage->decision);
+    hold_end(&passage->hold, exchange);
     proxy_end(&passage->proxy);
-    buffer_recycle(&passage->body);
-    edition_unpin(g_steal_pointer(&passage->edition));
+    whole_body_recycle(&passage->body);
+    routing_unpin(g_steal_pointer(&passage->routing));
 }
 
 static enum step step(struct http_exchange *exchange) {
@@ -268,10 +229,10 @@ static enum step step(struct http_exchange *exchange) {
         [FORWARDING] = forward,
     };
     struct passage *passage = (struct passage *)exchange;
-    if (!passage->edition)
+    if (!passage->routing)
         begin(passage);
     if (http_has_passed(exchange, passage->renew_at_us)) {
-        settle_renew(gateway_of(passage)->engine, &passage->decision);
+        settle_renew(engine_of(passage), &passage->decision);
         schedule_renewal(passage);
         return STEP_MOVED;
     }
@@ -283,9 +244,9 @@ static enum step step(struct http_exchange *exchange) {
 
 static void dispose(struct http_exchange *exchange) {
     struct passage *passage = (struct passage *)exchange;
-    buffer_free(&passage->body);
+    buffer_free(&passage->body.bytes);
     decision_free(&passage->decision);
     proxy_free(&passage->proxy);
 }
 
-const struct http_door GATEWAY_DOOR = {sizeof(struct passage), step, finish, dispose};
+const struct http_handler PASSAGE_HANDLER = {sizeof(struct passage), step, finish, dispose};

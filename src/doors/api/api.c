@@ -1,0 +1,160 @@
+#include "doors/api/api.h"
+
+#include "base/log.h"
+#include "doors/api/call.h"
+
+static const struct {
+    struct span path;
+    enum operation operation;
+} OPERATIONS[] = {
+    {SPAN_INIT("/v1/check"), OPERATION_TAKE},      {SPAN_INIT("/v1/peek"), OPERATION_PEEK},
+    {SPAN_INIT("/v1/charge"), OPERATION_CHARGE},   {SPAN_INIT("/v1/refund"), OPERATION_REFUND},
+    {SPAN_INIT("/v1/release"), OPERATION_RELEASE},
+};
+
+enum step call_refuse(struct call *call, struct rejection error) {
+    answer_error(&call->exchange, call->edition->policy, &(struct decision){0}, error);
+    return STEP_DONE;
+}
+
+enum step call_refuse_format(struct call *call, int status, const char *code, const char *format,
+                             ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *text = printable(span_of(message));
+    json_auto_t *string = json_string(text);
+    g_autofree char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+    quoted[strlen(quoted) - 1] = '\0';
+    return call_refuse(call, (struct rejection){status, code, quoted + 1});
+}
+
+json_t *call_parse_body(struct call *call) {
+    struct span text = buffer_span(&call->body.bytes);
+    if (span_starts_nocase(text, SPAN("\xef\xbb\xbf")))
+        text = span_after(text, 3);
+    json_error_t error;
+    json_t *root = json_loadb(text.data, text.size,
+                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (json_is_object(root))
+        return root;
+    if (root) {
+        call_refuse_format(call, 400, "bad_request", "The body must be a JSON object.");
+    } else {
+        /* What follows " near" is the caller's text, which may be a secret. */
+        const char *quote = strstr(error.text, " near '");
+        call_refuse_format(
+            call, 400, "bad_request", "The body is not valid JSON: %.*s, at byte %d.",
+            (int)(quote ? quote - error.text : JSON_ERROR_TEXT_LENGTH), error.text, error.position);
+    }
+    json_decref(root);
+    return NULL;
+}
+
+static enum step await_store(struct call *call) {
+    return STEP_WAITING;
+}
+
+static void on_store_answer(struct decision *decision) {
+    struct call *call = CONTAINER_OF(decision, struct call, envoy.decision);
+    call->next = call->after_store;
+    http_wake(&call->exchange);
+}
+
+enum step call_decide(struct call *call, call_step *then) {
+    if (engine_decide(call_engine(call), call_decision(call), on_store_answer))
+        return then(call);
+    call->after_store = then;
+    call->next = await_store;
+    return STEP_WAITING;
+}
+
+static struct span path_of(const struct call *call) {
+    return span_before(call->exchange.request.head.target, '?');
+}
+
+static enum step read_body(struct call *call) {
+    enum step step = whole_body_read(&call->body, &call->exchange);
+    if (step != STEP_DONE)
+        return step;
+    if (call->exchange.request.error_status) {
+        http_refuse_broken_request(&call->exchange);
+        return STEP_DONE;
+    }
+    if (call->body.is_too_large)
+        return call_refuse(
+            call, (struct rejection){413, "body_too_large", "The body is larger than 1 MiB."});
+    return span_equal(path_of(call), SPAN("/json")) ? serve_envoy_json(call) : serve_checks(call);
+}
+
+static bool find_operation(struct call *call, struct span path) {
+    for (size_t i = 0; i < G_N_ELEMENTS(OPERATIONS); i++) {
+        if (span_equal(path, OPERATIONS[i].path)) {
+            call->operation = OPERATIONS[i].operation;
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum step route(struct call *call) {
+    struct http_exchange *exchange = &call->exchange;
+    const struct policy *policy = call->edition->policy;
+    struct span path = path_of(call);
+    if (span_equal(path, SPAN(AUTH_PATH)) ||
+        span_equal(span_first(path, sizeof AUTH_PATH), SPAN(AUTH_PATH "/")))
+        return serve_forward_auth(call);
+    if (policy->envoy && span_equal(path, SPAN("/healthcheck"))) {
+        http_begin_answer(exchange, 200);
+        http_end_answer(exchange, SPAN("text/plain"), &SPAN("OK"), 1);
+        return STEP_DONE;
+    }
+    if (!web_has_token(exchange, policy->settings.listeners[DOOR_API])) {
+        answer_needs_token(exchange);
+        return STEP_DONE;
+    }
+    if (!find_operation(call, path) && !(policy->envoy && span_equal(path, SPAN("/json"))))
+        return call_refuse(call, (struct rejection){404, "not_found",
+                                                    "There is no such route; try POST /v1/check."});
+    if (!span_equal(exchange->request.head.method, SPAN("POST"))) {
+        answer_wrong_method(exchange, SPAN("POST"));
+        return STEP_DONE;
+    }
+    call->next = read_body;
+    return read_body(call);
+}
+
+static void finish(struct http_exchange *exchange) {
+    struct call *call = (struct call *)exchange;
+    hold_end(&call->hold, exchange);
+    whole_body_recycle(&call->body);
+    edition_unpin(g_steal_pointer(&call->edition));
+}
+
+static enum step step(struct http_exchange *exchange) {
+    struct call *call = (struct call *)exchange;
+    if (!call->edition) {
+        call->edition = edition_pin(station_of(exchange));
+        call->next = route;
+    }
+    enum step result = call->next(call);
+    if (result == STEP_DONE)
+        finish(exchange);
+    return result;
+}
+
+static void dispose(struct http_exchange *exchange) {
+    struct call *call = (struct call *)exchange;
+    buffer_free(&call->body.bytes);
+    decision_free(call_decision(call));
+}
+
+static struct door *open_api(struct station *station) {
+    static const struct http_handler HANDLER = {sizeof(struct call), step, finish, dispose};
+    return web_door_open(station, sizeof(struct web_door), &HANDLER);
+}
+
+const struct door_type API_DOOR = {open_api,        web_door_configure,
+                                   web_door_accept, http_server_turn_away,
+                                   web_door_drain,  web_door_close};

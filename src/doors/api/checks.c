@@ -1,0 +1,154 @@
+/* /v1/check and the other operations on named rules. */
+#include "doors/api/call.h"
+#include "doors/json.h"
+#include "engine/question.h"
+
+#define NUMBER_TEXT_SIZE 24
+
+struct key_texts {
+    struct span items[MAX_KEY_SOURCES];
+    char numbers[MAX_KEY_SOURCES][NUMBER_TEXT_SIZE];
+    size_t count;
+};
+
+static bool read_key(const json_t *key, struct key_texts *texts) {
+    texts->count = json_is_array(key) ? json_array_size(key) : key != NULL;
+    if (texts->count > MAX_KEY_SOURCES)
+        return false;
+    for (size_t i = 0; i < texts->count; i++) {
+        const json_t *item = json_is_array(key) ? json_array_get(key, i) : key;
+        if (json_is_integer(item)) {
+            g_snprintf(texts->numbers[i], NUMBER_TEXT_SIZE, "%" JSON_INTEGER_FORMAT,
+                       json_integer_value(item));
+            texts->items[i] = span_of(texts->numbers[i]);
+        } else if (json_is_string(item)) {
+            texts->items[i] = json_span(item);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *read_members(const json_t *object, struct question *question,
+                                struct key_texts *texts) {
+    const json_t *cost = json_given(object, "cost");
+    const json_t *plan = json_given(object, "plan");
+    const json_t *at = json_given(object, "at");
+    const json_t *lease = json_given(object, "lease");
+    uint64_t charged_at_us = LG_ANY_TIME;
+    if (!read_key(json_given(object, "key"), texts))
+        return "'key' must be a string, or a list of up to 16 strings.";
+    if (cost && !json_to_number(cost, LG_MAX_AMOUNT, &question->cost))
+        return "'cost' must be a whole number from 0 to 10^12.";
+    if (plan && (!json_is_string(plan) || span_has(json_span(plan), '\0')))
+        return "'plan' must be a plan's name.";
+    if (at && !json_to_number(at, MAX_TIME, &charged_at_us))
+        return "'at' must be the 'at' of an earlier answer.";
+    if (lease && (!json_is_string(lease) ||
+                  !span_to_number(json_span(lease), MAX_LEASE + 1, &question->lease) ||
+                  question->lease > MAX_LEASE))
+        return "'lease' must be the 'lease' of an earlier answer.";
+    question->key = texts->items;
+    question->key_size = texts->count;
+    question->plan = json_string_value(plan);
+    question->charged_at_us = (int64_t)charged_at_us;
+    return NULL;
+}
+
+/* Returns false after answering. */
+static bool ask(struct call *call, json_t *object) {
+    const struct policy *policy = call->edition->policy;
+    const json_t *name = json_object_get(object, "rule");
+    const char *unknown =
+        json_unknown_member(object, WORDS("rule", "key", "cost", "plan", "at", "lease"));
+    if (unknown || !json_is_string(name)) {
+        call_refuse_format(call, 400, "bad_request",
+                           unknown
+                               ? "A check has no field '%.64s'; it takes rule, key, cost, plan, "
+                                 "at and lease."
+                               : "A check is an object with the name of a '%s'.",
+                           unknown ? unknown : "rule");
+        return false;
+    }
+    struct key_texts texts;
+    struct question question = {.operation = call->operation,
+                                .rule = policy_rule(policy, json_span(name)),
+                                .cost = RULES_OWN_COST};
+    if (!question.rule) {
+        call_refuse_format(call, 404, "unknown_rule", "The policy has no rule named '%.64s'.",
+                           json_string_value(name));
+        return false;
+    }
+    struct decision *decision = call_decision(call);
+    size_t checks_before = decision->call.count;
+    const char *fault = read_members(object, &question, &texts);
+    struct rejection rejection = fault ? (struct rejection){400, "bad_request", fault}
+                                       : engine_ask(call_engine(call), policy, &question, decision);
+    if (rejection.status) {
+        call_refuse(call, rejection);
+        return false;
+    }
+    call->unlimited |= (uint64_t)(decision->call.count == checks_before) << call->questions++;
+    return true;
+}
+
+static void add_body(struct buffer *out, struct call *call, bool has_leases) {
+    const struct decision *decision = call_decision(call);
+    const struct check *check = decision->call.checks;
+    const struct check *reported = lg_checks_reported(check, decision->call.count);
+    buffer_add_char(out, '{');
+    if (!call->is_list) {
+        /* Even a shadow gives its lease, so that the caller frees the slot. */
+        json_add_verdict(out, decision, decision->call.count ? check : NULL, has_leases, 0);
+    } else {
+        json_add_verdict(out, decision, reported, has_leases,
+                         lg_checks_delay(check, decision->call.count));
+        buffer_add(out, SPAN(",\"results\":["));
+        for (size_t i = 0; i < call->questions; i++) {
+            buffer_add(out, i > 0 ? SPAN(",{") : SPAN("{"));
+            json_add_verdict(out, decision, call->unlimited >> i & 1 ? NULL : check++, has_leases,
+                             0);
+            buffer_add_char(out, '}');
+        }
+        buffer_add_char(out, ']');
+    }
+    buffer_add_char(out, '}');
+}
+
+static enum step answer(struct call *call) {
+    struct http_exchange *exchange = &call->exchange;
+    enum outcome outcome = decision_outcome(call_decision(call));
+    if (outcome == OUTCOME_STORE_DOWN)
+        return call_refuse(call, STORE_DOWN);
+    bool takes = call->operation == OPERATION_TAKE;
+    struct buffer *out =
+        http_begin_answer(exchange, takes && outcome != OUTCOME_ALLOWED ? 429 : 200);
+    answer_add_fields(out, exchange, call->edition->policy,
+                      takes ? call_decision(call) : &(struct decision){0}, true);
+    struct buffer *body = &call->body.bytes;
+    buffer_clear(body);
+    add_body(body, call, takes && outcome == OUTCOME_ALLOWED);
+    struct span text = buffer_span(body);
+    http_end_answer(exchange, JSON_TYPE, &text, 1);
+    return STEP_DONE;
+}
+
+enum step serve_checks(struct call *call) {
+    json_auto_t *root = call_parse_body(call);
+    if (!root)
+        return STEP_DONE;
+    json_t *list = json_object_get(root, "checks");
+    size_t count = list ? json_array_size(list) : 1;
+    if (list && (json_object_size(root) > 1 || count == 0 || count > MAX_CHECKS_IN_A_CALL))
+        return call_refuse_format(call, 400, "bad_request",
+                                  "'checks' stands alone, and is a list of 1 to 64 checks.");
+    call->is_list = list;
+    call->questions = call->unlimited = 0;
+    decision_begin(call_decision(call));
+    for (size_t i = 0; i < count; i++)
+        if (!ask(call, list ? json_array_get(list, i) : root))
+            return STEP_DONE;
+    return call_decide(call, answer);
+}

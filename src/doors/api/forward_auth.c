@@ -1,0 +1,94 @@
+/* Applies the policy to a request that a proxy describes. */
+#include "base/log.h"
+#include "doors/api/call.h"
+
+/* Leaves `value` alone if the field is absent. Returns false if it has two values. */
+static bool take_field(struct fields fields, struct span name, struct span *value) {
+    bool found = false;
+    for (size_t i = 0; i < fields.count; i++) {
+        if (!span_equal_nocase(fields.items[i].name, name))
+            continue;
+        if (found && !span_equal(*value, fields.items[i].value))
+            return false;
+        *value = fields.items[i].value;
+        found = true;
+    }
+    return true;
+}
+
+static void drop_origin(struct request *request) {
+    struct span rest = request->target;
+    if (!span_starts_nocase(rest, SPAN("http://")) && !span_starts_nocase(rest, SPAN("https://")))
+        return;
+    rest = span_after(rest, span_find(rest, ':') + 3);
+    request->host = span_before(span_before(rest, '/'), '?');
+    request->target = span_after(rest, request->host.size);
+}
+
+/* Envoy puts the path after ours. The X-Forwarded fields are then the client's, and mean nothing.
+ */
+static bool describe(struct request *request) {
+    request->peer_is_proxy = request->is_described = true;
+    struct span rest = span_after(request->target, strlen(AUTH_PATH));
+    if (span_starts_nocase(rest, SPAN("/"))) {
+        request->target = rest;
+        return true;
+    }
+    request->target = SPAN("");
+    if (!take_field(request->fields, SPAN("X-Forwarded-Uri"), &request->target) ||
+        !take_field(request->fields, SPAN("X-Forwarded-Method"), &request->method) ||
+        !take_field(request->fields, SPAN("X-Forwarded-Host"), &request->host))
+        return false;
+    if (request->target.size == 0)
+        LOG_SELDOM("warning: a proxy asked " AUTH_PATH " without X-Forwarded-Uri, so rules on "
+                   "paths see only /");
+    request->host = span_trim(span_before(request->host, ','));
+    drop_origin(request);
+    return true;
+}
+
+static enum step allow(struct call *call) {
+    enum step step = hold_wait(&call->hold, &call->exchange);
+    if (step != STEP_MOVED)
+        return step;
+    answer_add_fields(http_begin_answer(&call->exchange, 200), &call->exchange,
+                      call->edition->policy, call_decision(call), true);
+    http_end_answer(&call->exchange, SPAN("text/plain"), NULL, 0);
+    return STEP_DONE;
+}
+
+static enum step act_on_decision(struct call *call) {
+    struct decision *decision = call_decision(call);
+    if (decision_outcome(decision) != OUTCOME_ALLOWED) {
+        /* nginx takes any refusal but 401 and 403 for a failure. */
+        bool wants_403 =
+            span_equal(call->exchange.request.head.target, SPAN(AUTH_PATH "?deny=403"));
+        answer_refusal(&call->exchange, call->edition->policy, decision, wants_403 ? 403 : 429);
+        return STEP_DONE;
+    }
+    struct rejection rejection = hold_begin(&call->hold, &call->exchange, decision);
+    call->next = allow;
+    return rejection.status ? call_refuse(call, rejection) : allow(call);
+}
+
+static bool has_token(const struct call *call) {
+    const struct field *field =
+        fields_find(call->exchange.request.head.fields, SPAN("Lifeguard-Token"));
+    return listener_accepts_token(call->edition->policy->settings.listeners[DOOR_API],
+                                  field ? field->value : SPAN(""));
+}
+
+enum step serve_forward_auth(struct call *call) {
+    if (!has_token(call)) {
+        LOG_SELDOM("a proxy asked " AUTH_PATH " without the right Lifeguard-Token, and got 401");
+        return call_refuse(
+            call, (struct rejection){401, "unauthorized", "The proxy must send Lifeguard-Token."});
+    }
+    struct request request = web_request(&call->exchange);
+    if (!describe(&request))
+        return call_refuse(
+            call, (struct rejection){400, "bad_request", "An X-Forwarded field has two values."});
+    struct rejection rejection =
+        engine_match(call_engine(call), call->edition->policy, &request, call_decision(call));
+    return rejection.status ? call_refuse(call, rejection) : call_decide(call, act_on_decision);
+}

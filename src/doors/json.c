@@ -1,0 +1,53 @@
+#include "doors/json.h"
+
+#include "engine/question.h"
+
+bool json_to_number(const json_t *value, uint64_t most, uint64_t *number) {
+    double real = json_number_value(value);
+    if (!json_is_number(value) || real < 0 || real > (double)MIN(most, INT64_MAX / 2))
+        return false;
+    *number = json_is_integer(value) ? (uint64_t)json_integer_value(value) : (uint64_t)real;
+    return (double)*number == real;
+}
+
+const char *json_unknown_member(json_t *object, const char *const *known) {
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        if (!g_strv_contains(known, json_object_iter_key(at)))
+            return json_object_iter_key(at);
+    return NULL;
+}
+
+static void add_number(struct buffer *out, struct span name, uint64_t number) {
+    buffer_add(out, name);
+    buffer_add_number(out, number);
+}
+
+static void add_wait(struct buffer *out, struct span name, int64_t wait_us) {
+    buffer_add(out, name);
+    if (wait_us == LG_NEVER)
+        buffer_add(out, SPAN("null"));
+    else
+        buffer_add_number(out, (uint64_t)whole_milliseconds(wait_us));
+}
+
+void json_add_verdict(struct buffer *out, const struct decision *decision,
+                      const struct check *check, bool has_lease, int64_t delay_us) {
+    if (!check || check->shadow || check->verdict.unknown) {
+        buffer_add(out, SPAN("\"allowed\":true,\"rule\":null"));
+    } else {
+        const struct verdict *verdict = &check->verdict;
+        buffer_add(out, verdict->allowed ? SPAN("\"allowed\":true,\"rule\":\"")
+                                         : SPAN("\"allowed\":false,\"rule\":\""));
+        buffer_add_text(out, decision_rule(decision, check)->name);
+        add_number(out, SPAN("\",\"limit\":"), check->rate.capacity);
+        add_number(out, SPAN(",\"remaining\":"), verdict->remaining);
+        add_wait(out, SPAN(",\"retry_after_ms\":"), verdict->retry_after_us);
+        add_wait(out, SPAN(",\"reset_after_ms\":"), verdict->reset_after_us);
+        add_wait(out, SPAN(",\"delay_ms\":"), MAX(verdict->delay_us, delay_us));
+        add_number(out, SPAN(",\"at\":"), (uint64_t)verdict->at_us);
+    }
+    if (check && has_lease && check->rate.algorithm == ALGORITHM_IN_FLIGHT) {
+        add_number(out, SPAN(",\"lease\":\""), check->lease);
+        buffer_add_char(out, '"');
+    }
+}

@@ -1,0 +1,29 @@
+/* The JSON that doors read from callers, and the body in which they tell a decision. */
+#pragma once
+
+#include <jansson.h>
+
+#include "engine/engine.h"
+
+static inline struct span json_span(const json_t *string) {
+    return (struct span){json_string_value(string), json_string_length(string)};
+}
+
+/* NULL if the member is absent or null. */
+static inline json_t *json_given(const json_t *object, const char *name) {
+    json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* A whole number from 0 to `most`, which may be written as 5.0. */
+bool json_to_number(const json_t *value, uint64_t most, uint64_t *number);
+
+/* The name of a member that is not one of `known`, or NULL. */
+const char *json_unknown_member(json_t *object, const char *const *known);
+
+/*
+ * The members of a decision's body, without its braces. `check` may be NULL, for no limit. Its
+ * lease is shown only if it `has_lease`, and its delay is at least `delay_us`.
+ */
+void json_add_verdict(struct buffer *out, const struct decision *decision,
+                      const struct check *check, bool has_lease, int64_t delay_us);

@@ -1,0 +1,61 @@
+/* One client of the Redis protocol, and the commands that it may send. */
+#pragma once
+
+#include "doors/door.h"
+#include "doors/resp/wire.h"
+
+struct client {
+    struct session session;
+    int64_t id;
+    bool speaks_resp3;
+    bool is_authenticated;
+    bool is_quitting;
+    uint64_t database;
+    int64_t since_us; /* of the last command, or the first byte of one that is incomplete */
+    bool is_midway;
+
+    GQueue pending; /* of struct query, in the order of their commands */
+    size_t held;    /* bytes of replies that wait behind those */
+
+    bool is_queueing; /* between MULTI and EXEC */
+    bool queueing_failed;
+    size_t queued;
+    struct buffer transaction;
+};
+
+struct query;
+typedef void query_writer(struct buffer *out, const struct decision *decision);
+
+/* A command that needs the store. */
+struct query {
+    struct decision decision;
+    struct client *client;
+    struct edition *edition;
+    query_writer *write; /* not called if the store is down */
+    bool is_answered;
+    struct buffer later_replies;
+    GList link;
+};
+
+static inline struct station *client_station(const struct client *client) {
+    return session_door_of(&client->session)->door.station;
+}
+
+static inline const struct policy *client_policy(const struct client *client) {
+    return client_station(client)->edition->policy;
+}
+
+/* Where the reply to the command in hand goes. */
+struct buffer *client_output(struct client *client);
+
+/* A command adds its checks to this, and then, unless it has replied with an error, asks. */
+struct decision *client_begin_query(struct client *client);
+void client_ask(struct client *client, query_writer *write);
+
+typedef void command_runner(struct client *client, const struct span *arguments, size_t count);
+
+/* In limits.c. */
+command_runner run_throttle, run_check, run_delete;
+
+/* In commands.c. */
+void client_run(struct client *client, const struct resp_command *command);

@@ -1,0 +1,187 @@
+/* The commands that count. */
+#include "doors/json.h"
+#include "doors/resp/client.h"
+#include "engine/question.h"
+
+#define CELL_ERROR "Cell error: Store error: "
+#define NANOSECONDS_IN_A_SECOND 1000000000
+
+enum { MAX_BURST, COUNT, PERIOD, QUANTITY, THROTTLE_NUMBERS };
+
+/* Each database has its own keys, as in Redis. Returns NULL after replying. */
+static struct check *add_throttle_check(struct client *client, struct decision *decision,
+                                        struct span key, struct rate rate) {
+    if (key.size > MAX_KEY_SIZE) {
+        resp_add_error(client_output(client), "ERR a key may have up to 8 KiB");
+        return NULL;
+    }
+    size_t offset = buffer_size(&decision->clients);
+    key_add_value(&decision->clients, key);
+    if (client->database > 0) {
+        char name[32];
+        g_snprintf(name, sizeof name, "db%" G_GUINT64_FORMAT, client->database);
+        key_add_value(&decision->clients, span_of(name));
+    }
+    const struct policy *policy = client_policy(client);
+    struct check *check = engine_add_check(client_station(client)->engine, policy, decision,
+                                           &policy->throttle, (struct allowance){0}, NULL, offset);
+    check->rate = rate;
+    return check;
+}
+
+/* redis-cell drops a fraction below a millisecond. */
+static int64_t cell_seconds(int64_t time_us) {
+    return (time_us + LG_SECOND - LG_MILLISECOND) / LG_SECOND;
+}
+
+static void write_throttle(struct buffer *out, const struct decision *decision) {
+    const struct check *check = decision->call.checks;
+    const struct verdict *verdict = &check->verdict;
+    bool is_limited = !verdict->allowed && !check->shadow;
+    bool may_retry = is_limited && verdict->retry_after_us != LG_NEVER;
+    int64_t numbers[] = {is_limited, (int64_t)check->rate.capacity, (int64_t)verdict->remaining,
+                         may_retry ? MAX(cell_seconds(verdict->retry_after_us), 1) : -1,
+                         cell_seconds(verdict->reset_after_us)};
+    resp_add_integers(out, numbers, G_N_ELEMENTS(numbers));
+}
+
+/* Returns false after replying. */
+static bool read_cell_number(struct client *client, struct span text, uint64_t *number) {
+    bool is_negative = span_starts_nocase(text, SPAN("-"));
+    struct span digits = span_after(text, is_negative || span_starts_nocase(text, SPAN("+")));
+    bool is_integer = span_to_number(digits, UINT64_MAX, number) && *number <= INT64_MAX;
+    if (is_integer && !(is_negative && *number > 0))
+        return true;
+    resp_add_error(client_output(client), CELL_ERROR "%s: %.*s",
+                   is_integer ? "Negative arguments are not supported"
+                              : "Couldn't parse as integer",
+                   SPAN_ARGS(span_first(text, 64)));
+    return false;
+}
+
+void run_throttle(struct client *client, const struct span *arguments, size_t count) {
+    if (count < 5 || count > 6) {
+        resp_add_error(client_output(client),
+                       CELL_ERROR "Usage: cl.throttle <key> <max_burst> "
+                                  "<count per period> <period> [<quantity>]");
+        return;
+    }
+    uint64_t numbers[THROTTLE_NUMBERS] = {[QUANTITY] = 1};
+    for (size_t i = 2; i < count; i++)
+        if (!read_cell_number(client, arguments[i], &numbers[i - 2]))
+            return;
+    uint64_t seconds = MIN(numbers[PERIOD], LG_MAX_PERIOD / LG_SECOND + 1);
+    if (numbers[COUNT] == 0 || numbers[COUNT] > seconds * NANOSECONDS_IN_A_SECOND) {
+        resp_add_error(client_output(client), CELL_ERROR "Zero rates are not supported");
+        return;
+    }
+    struct rate rate = {.algorithm = ALGORITHM_TOKEN_BUCKET,
+                        .count = numbers[COUNT],
+                        .capacity = numbers[MAX_BURST] + 1,
+                        .period_us = (int64_t)seconds * LG_SECOND};
+    lg_status status = lg_rate_validate(&rate);
+    if (status != LG_OK) {
+        resp_add_error(client_output(client), CELL_ERROR "%s", lg_strerror(status));
+        return;
+    }
+    struct check *check =
+        add_throttle_check(client, client_begin_query(client), arguments[1], rate);
+    if (!check)
+        return;
+    check->cost = MIN(numbers[QUANTITY], rate.capacity + 1);
+    client_ask(client, write_throttle);
+}
+
+static void write_deleted(struct buffer *out, const struct decision *decision) {
+    int64_t deleted = 0;
+    for (size_t i = 0; i < decision->call.count; i += 2)
+        deleted += !decision->call.checks[i].verdict.allowed;
+    resp_add_number(out, ':', deleted);
+}
+
+static bool is_repeated(const struct span *arguments, size_t index) {
+    for (size_t i = 1; i < index; i++)
+        if (span_equal(arguments[i], arguments[index]))
+            return true;
+    return false;
+}
+
+void run_delete(struct client *client, const struct span *arguments, size_t count) {
+    /* A key's rate is not stored. In a bucket of one that hardly drains, any usage refuses a peek.
+     */
+    const struct rate probe = {
+        .algorithm = ALGORITHM_TOKEN_BUCKET, .count = 1, .capacity = 1, .period_us = LG_MAX_PERIOD};
+    if (count - 1 > MAX_CHECKS_IN_A_CALL) {
+        resp_add_error(client_output(client), "ERR up to 64 keys can be deleted at once");
+        return;
+    }
+    struct decision *decision = client_begin_query(client);
+    for (size_t i = 1; i < count; i++) {
+        if (is_repeated(arguments, i))
+            continue;
+        struct check *peek = add_throttle_check(client, decision, arguments[i], probe);
+        if (!peek)
+            return;
+        peek->operation = OPERATION_PEEK;
+        peek->shadow = true;
+        peek->cost = 1;
+        add_throttle_check(client, decision, arguments[i], probe)->operation = OPERATION_RESET;
+    }
+    client_ask(client, write_deleted);
+}
+
+static void write_check(struct buffer *out, const struct decision *decision) {
+    const struct check *check = lg_checks_reported(decision->call.checks, decision->call.count);
+    if (!check) {
+        resp_add_integers(out, (int64_t[]){1, -1, -1, 0, 0, 0}, 6);
+        return;
+    }
+    const struct verdict *verdict = &check->verdict;
+    int64_t numbers[] = {verdict->allowed,
+                         (int64_t)check->rate.capacity,
+                         (int64_t)verdict->remaining,
+                         whole_milliseconds(verdict->retry_after_us),
+                         whole_milliseconds(verdict->reset_after_us),
+                         whole_milliseconds(verdict->delay_us)};
+    resp_add_integers(out, numbers, G_N_ELEMENTS(numbers));
+}
+
+/* Returns what is wrong, or NULL. A combination is written as a JSON list. */
+static const char *ask_check(struct client *client, struct question question, struct span key) {
+    struct span texts[MAX_KEY_SOURCES] = {key};
+    json_auto_t *list = NULL;
+    question.key = texts;
+    question.key_size = 1;
+    if (question.rule->key.source_count > 1) {
+        list = json_loadb(key.data, MIN(key.size, 8 * MAX_KEY_SIZE), JSON_ALLOW_NUL, NULL);
+        question.key_size = json_array_size(list);
+        for (size_t i = 0; i < MIN(question.key_size, MAX_KEY_SOURCES); i++)
+            texts[i] = json_span(json_array_get(list, i));
+    }
+    struct rejection rejection = engine_ask(client_station(client)->engine, client_policy(client),
+                                            &question, client_begin_query(client));
+    if (!rejection.status)
+        client_ask(client, write_check);
+    return rejection.message;
+}
+
+void run_check(struct client *client, const struct span *arguments, size_t count) {
+    struct question question = {.operation = OPERATION_TAKE,
+                                .rule = policy_rule(client_policy(client), arguments[1]),
+                                .cost = RULES_OWN_COST};
+    const char *fault;
+    if (!question.rule) {
+        resp_add_error(client_output(client), "ERR unknown rule '%.*s'",
+                       SPAN_ARGS(span_first(arguments[1], MAX_RULE_NAME)));
+        return;
+    }
+    if (question.rule->algorithm == ALGORITHM_IN_FLIGHT)
+        fault = "An in_flight rule needs its slot released, so ask it through the JSON API.";
+    else if (count == 4 && (!span_to_number(arguments[3], LG_MAX_AMOUNT + 1, &question.cost) ||
+                            question.cost > LG_MAX_AMOUNT))
+        fault = "The cost must be a whole number from 0 to 10^12.";
+    else
+        fault = ask_check(client, question, count > 2 ? arguments[2] : SPAN(""));
+    if (fault)
+        resp_add_error(client_output(client), "ERR %s", fault);
+}

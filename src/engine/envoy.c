@@ -1,0 +1,194 @@
+#include "engine/envoy.h"
+
+#include "engine/settle.h"
+
+void envoy_begin(struct envoy_call *call, const struct policy *policy, struct span domain,
+                 uint32_t hits) {
+    decision_begin(&call->decision);
+    call->policy = policy;
+    call->domain = envoy_domain(policy->envoy, domain);
+    call->hits = MAX(hits, 1);
+    call->error = domain.size == 0 ? "rate limit domain must not be empty" : NULL;
+    call->count = 0;
+}
+
+static const char *find_fault(const struct envoy_call *call,
+                              const struct envoy_descriptor *descriptor) {
+    if (call->count == MAX_CHECKS_IN_A_CALL)
+        return "a request may have up to 64 descriptors";
+    if (descriptor->entry_count > MAX_ENVOY_ENTRIES)
+        return "a descriptor may have up to 64 entries";
+    if (descriptor->has_override && (descriptor->override_unit <= ENVOY_UNIT_UNKNOWN ||
+                                     descriptor->override_unit >= ENVOY_UNITS))
+        return "a descriptor's own limit needs a unit";
+    size_t size = 0;
+    for (size_t i = 0; i < descriptor->entry_count; i++)
+        size += descriptor->entries[i].key.size + descriptor->entries[i].value.size;
+    return size > MAX_KEY_SIZE ? "a descriptor may have up to 8 KiB" : NULL;
+}
+
+/* Walks the tree, adding the client to `out`. Only the node of the last entry gives a limit. */
+static const struct envoy_limit *find_limit(const struct envoy_domain *domain,
+                                            const struct envoy_descriptor *descriptor,
+                                            struct buffer *out) {
+    const struct envoy_node *node = &domain->root;
+    for (size_t i = 0; i < descriptor->entry_count; i++) {
+        struct envoy_entry entry = descriptor->entries[i];
+        if (!descriptor->has_override) {
+            node = envoy_child(node, entry);
+            if (!node)
+                return NULL;
+            if (node->shares_threshold)
+                entry.value = span_first(node->entry.value, MAX_KEY_SIZE);
+        }
+        key_add_value(out, entry.key);
+        key_add_value(out, entry.value);
+    }
+    return descriptor->has_override ? &domain->overrides[descriptor->override_unit] : node->limit;
+}
+
+void envoy_add(struct engine *engine, struct envoy_call *call,
+               const struct envoy_descriptor *descriptor) {
+    if (!call->error)
+        call->error = find_fault(call, descriptor);
+    if (call->error)
+        return;
+    struct decision *decision = &call->decision;
+    size_t offset = buffer_size(&decision->clients);
+    const struct envoy_limit *limit =
+        call->domain ? find_limit(call->domain, descriptor, &decision->clients) : NULL;
+    call->statuses[call->count++] = (struct envoy_status){.limit = limit};
+    if (!limit || limit->rule.allowance.unlimited)
+        return;
+    struct allowance allowance = limit->rule.allowance;
+    if (descriptor->has_override)
+        allowance.count = allowance.capacity = descriptor->override_count;
+    struct check *check =
+        engine_add_check(engine, call->policy, decision, &limit->rule, allowance, NULL, offset);
+    check->operation = descriptor->is_refund ? OPERATION_REFUND : OPERATION_TAKE;
+    check->charged_at_us = LG_ANY_TIME;
+    check->cost = descriptor->has_hits ? MIN(descriptor->hits, LG_MAX_AMOUNT) : call->hits;
+}
+
+static bool has_check(const struct envoy_status *status) {
+    return status->limit && !status->limit->rule.allowance.unlimited;
+}
+
+static bool is_replaced(const struct envoy_call *call, const struct envoy_limit *limit) {
+    for (size_t i = 0; limit && limit->name && i < call->count; i++) {
+        const struct envoy_limit *other = call->statuses[i].limit;
+        if (other && other->replaces.count && g_strv_contains(other->replaces.items, limit->name))
+            return true;
+    }
+    return false;
+}
+
+static void drop_replaced(struct envoy_call *call) {
+    bool replaced[MAX_CHECKS_IN_A_CALL];
+    for (size_t i = 0; i < call->count; i++)
+        replaced[i] = is_replaced(call, call->statuses[i].limit);
+    struct decision *decision = &call->decision;
+    size_t kept = 0;
+    for (size_t i = 0, from = 0; i < call->count; i++) {
+        if (has_check(&call->statuses[i]) && !replaced[i]) {
+            decision->call.checks[kept] = decision->call.checks[from];
+            decision->reasons[kept++] = decision->reasons[from];
+        }
+        from += has_check(&call->statuses[i]);
+        if (replaced[i])
+            call->statuses[i].limit = NULL;
+    }
+    decision->call.count = kept;
+}
+
+static bool is_quota(const struct decision *decision, size_t index) {
+    return ((const struct envoy_limit *)decision->reasons[index].rule)->is_quota;
+}
+
+void envoy_end(struct envoy_call *call) {
+    if (!call->error && call->count == 0)
+        call->error = "rate limit descriptor list must not be empty";
+    if (call->error)
+        return;
+    drop_replaced(call);
+    /* Of several quotas, any one will do: none may stop the others, and they are judged after. */
+    struct decision *decision = &call->decision;
+    size_t quotas = 0;
+    for (size_t i = 0; i < decision->call.count; i++)
+        quotas += is_quota(decision, i);
+    for (size_t i = 0; quotas > 1 && i < decision->call.count; i++)
+        decision->call.checks[i].shadow |= is_quota(decision, i);
+}
+
+static int64_t seconds_to_reset(const struct check *check) {
+    const struct verdict *verdict = &check->verdict;
+    int64_t wait_us = verdict->reset_after_us;
+    if (check->rate.algorithm == ALGORITHM_FIXED_WINDOW)
+        wait_us = check->rate.period_us - verdict->at_us % check->rate.period_us;
+    else if (!verdict->allowed && verdict->retry_after_us != LG_NEVER)
+        wait_us = verdict->retry_after_us;
+    return (wait_us + LG_SECOND - 1) / LG_SECOND;
+}
+
+static void fill_status(const struct check *check, struct envoy_status *status) {
+    if (check->verdict.unknown) {
+        status->limit = NULL;
+        return;
+    }
+    status->is_over = !check->verdict.allowed && !status->limit->rule.shadow;
+    status->count = (uint32_t)check->rate.count;
+    status->remaining = check->verdict.allowed ? (uint32_t)check->verdict.remaining : 0;
+    status->reset_seconds = seconds_to_reset(check);
+}
+
+/* If no quota has room, the request is refused after all, and gets back what it spent. */
+static void judge_quotas(struct engine *engine, struct envoy_call *call) {
+    struct decision *decision = &call->decision;
+    enum outcome outcome = OUTCOME_ALLOWED;
+    for (size_t i = 0; i < decision->call.count; i++) {
+        const struct verdict *verdict = &decision->call.checks[i].verdict;
+        if (!is_quota(decision, i))
+            continue;
+        if (verdict->allowed || decision->reasons[i].rule->shadow)
+            return;
+        if (outcome != OUTCOME_STORE_DOWN)
+            outcome = verdict->unknown ? OUTCOME_STORE_DOWN : OUTCOME_REFUSED;
+    }
+    call->outcome = outcome;
+    if (outcome != OUTCOME_ALLOWED)
+        settle_undo(engine, decision);
+}
+
+static bool matters_more(const struct envoy_status *a, const struct envoy_status *b) {
+    if (a->is_over != b->is_over)
+        return a->is_over;
+    return a->is_over ? a->reset_seconds > b->reset_seconds : a->remaining < b->remaining;
+}
+
+void envoy_conclude(struct engine *engine, struct envoy_call *call) {
+    call->outcome = decision_outcome(&call->decision);
+    if (call->outcome == OUTCOME_ALLOWED)
+        judge_quotas(engine, call);
+    call->shown = NULL;
+    const struct check *check = call->decision.call.checks;
+    for (struct envoy_status *status = call->statuses; status < call->statuses + call->count;
+         status++) {
+        if (has_check(status)) {
+            fill_status(check++, status);
+        } else if (status->limit) {
+            *status = (struct envoy_status){.remaining = UINT32_MAX};
+        }
+        if (status->limit && call->policy->envoy->sends_headers &&
+            (!call->shown || matters_more(status, call->shown)))
+            call->shown = status;
+    }
+}
+
+void envoy_headers(const struct envoy_status *shown, struct envoy_header headers[ENVOY_HEADERS]) {
+    const char *names[] = {"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"};
+    int64_t values[] = {shown->count, shown->remaining, shown->reset_seconds};
+    for (size_t i = 0; i < ENVOY_HEADERS; i++) {
+        headers[i].name = names[i];
+        g_snprintf(headers[i].value, sizeof headers[i].value, "%" G_GINT64_FORMAT, values[i]);
+    }
+}

@@ -1,0 +1,38 @@
+"""The snippets in the docs run, and do what the text around them says."""
+import json
+import re
+import subprocess
+import sys
+
+from harness import ROOT
+from harness.envoy import Envoy, request
+
+PORTS = {"API_LISTEN": "0", "RESP_LISTEN": "0", "GRPC_LISTEN": "0"}
+
+
+def test_the_integrations_page(launch):
+    node = launch(ROOT / "examples/decision-service.yaml", env=PORTS)
+    page = (ROOT / "docs/integrations.md").read_text()
+    ports = {"8081": str(node.ports["api"]), "6380": str(node.ports["resp"])}
+    check, several, lease, auth, cli, throttle = [
+        subprocess.run(["sh" if language == "sh" else sys.executable, "-c",
+                        re.sub("8081|6380", lambda port: ports[port[0]], code)], text=True,
+                       stdout=subprocess.PIPE, check=True, timeout=20,
+                       env={"PATH": "/usr/bin:/bin"}).stdout
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.S)]
+    shown = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])
+    timeless = {"at": 0, "reset_after_ms": 0}
+    assert {**json.loads(check), **timeless} == {**shown, **timeless}
+    assert [result["remaining"] for result in json.loads(several)["results"]] == [6, 2]
+    assert lease == "exporting\n" and node.call("peek", "exports", "user:42")["remaining"] == 2
+    assert auth.startswith("HTTP/1.1 200") and "X-RateLimit-Remaining: 2" in auth
+    assert cli.split()[:3] == ["1", "10", "5"]
+    assert throttle == "0 15\n"
+
+
+def test_the_envoy_example(launch):
+    node = launch(ROOT / "examples/envoy-service.yaml", env=PORTS)
+    with Envoy(node.ports["grpc"]) as envoy:
+        answer = envoy.send(request("remote_address=192.0.2.1", "remote_address=10.0.0.1",
+                                    domain="edge"))
+    assert [status["limitRemaining"] for status in answer["statuses"]] == [99, 2**32 - 1]
