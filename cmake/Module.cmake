@@ -17,3 +17,9 @@ function(lifeguard_module folder)
                                            -Wmissing-prototypes)
   lifeguard_warnings(${target})
 endfunction()
+
+# lifeguard_embed(SOURCE MACRO FILE) lets SOURCE use EMBED(name, MACRO) to hold FILE.
+function(lifeguard_embed source macro file)
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS "${macro}=\"${file}\"")
+  set_property(SOURCE ${source} APPEND PROPERTY OBJECT_DEPENDS ${file})
+endfunction()

@@ -2,7 +2,7 @@
 # Sourced by the other scripts: which Debian packages each job needs, and how to get them.
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
-    libjansson-dev libssl-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
+    libjansson-dev libssl-dev libhiredis-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
     tzdata ca-certificates)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography

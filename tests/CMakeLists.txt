@@ -21,6 +21,6 @@ unit_test(memory/table lg_memory)
 unit_test(server/cores lg_server)
 
 # pytest drives these.
-test_program(timeline model/timeline.c lg_memory)
+test_program(timeline model/timeline.c lg_memory lg_redis)
 test_program(example_first ../examples/library/first.c lifeguard::shared)
 test_program(example_pacing ../examples/library/pacing.cpp lifeguard::static)

@@ -5,6 +5,12 @@
 #include "cli/describe.h"
 #include "policy/lint.h"
 
+static const char *const ON_FAILURE_MEANINGS[] = {
+    [ON_FAILURE_LOCAL] = "each node goes on from the usage that it last saw",
+    [ON_FAILURE_OPEN] = "requests pass",
+    [ON_FAILURE_CLOSED] = "requests get 503",
+};
+
 /* Frees `text`. */
 static void row(const char *label, char *text) {
     g_autofree char *safe = printable(span_of(text));
@@ -59,7 +65,25 @@ static void print_rule(const struct policy *policy, const struct rule *rule) {
                                 : ""));
     print_settlement(rule);
     row("worst case", describe_worst_case(rule, &policy->settings.timeouts));
+    if (policy->settings.store.redis && rule->sharing.is_approximate)
+        row("approximate", g_strdup("each node may add 2% of the limit, or 100 if that is more"));
+    if (policy->settings.store.redis && rule->sharing.on_failure != ON_FAILURE_DEFAULT)
+        row("on failure", g_strdup(ON_FAILURE_MEANINGS[rule->sharing.on_failure]));
     print_plans(&policy->customers, rule);
+}
+
+static void print_redis(const struct store_settings *store) {
+    const struct redis_settings *redis = store->redis;
+    if (!redis)
+        return;
+    GString *text = g_string_new(
+        WORDS("at", "by the Sentinels at", "Cluster, from", "in shards at")[redis->topology]);
+    for (size_t i = 0; i < redis->address_count; i++) {
+        g_autofree char *name = redis_address_name(&redis->addresses[i]);
+        g_string_append_printf(text, "%s %s", i > 0 ? "," : "", name);
+    }
+    row("redis", g_string_free(text, FALSE));
+    row("on failure", g_strdup(ON_FAILURE_MEANINGS[store->on_failure]));
 }
 
 static void print_policy(const char *path, const struct policy *policy) {
@@ -85,6 +109,7 @@ static void print_policy(const char *path, const struct policy *policy) {
             g_strdup_printf("%s for %s", gateway->routes[i].upstream->url,
                             i > 0 && !gateway->routes[i].match.count ? "the rest" : match));
     }
+    print_redis(&policy->settings.store);
     guint customers = g_hash_table_size(policy->customers.by_name);
     if (customers > 0)
         row("customers", g_strdup(number_phrase(customers).text));

@@ -8,6 +8,7 @@ static int run(const struct command *command, int argc, char **argv) {
     g_autofree char *key = NULL;
     g_autofree char *listen = NULL;
     g_autofree char *proxies = NULL;
+    g_autofree char *redis = NULL;
     gboolean watch = FALSE;
     const GOptionEntry options[] = {
         {"watch", 0, 0, G_OPTION_ARG_NONE, &watch, "Reload when the policy's files change", NULL},
@@ -21,11 +22,12 @@ static int run(const struct command *command, int argc, char **argv) {
         {"listen", 0, 0, G_OPTION_ARG_STRING, &listen, "Default: 127.0.0.1:8080", "ADDRESS"},
         {"trusted-proxies", 0, 0, G_OPTION_ARG_STRING, &proxies,
          "Ranges whose X-Forwarded-For is believed, or 'private'", "LIST"},
+        {"redis", 0, 0, G_OPTION_ARG_STRING, &redis, "Share the limit with other nodes", "URL"},
         {0},
     };
     if (!parse_options(command, options, &argc, &argv))
         return EXIT_USAGE;
-    bool has_flags = upstream || limit || burst || key || listen || proxies;
+    bool has_flags = upstream || limit || burst || key || listen || proxies || redis;
     if (argc > 2)
         return usage_error(command, "serve takes one policy file; quote a value that has spaces");
     if (argc == 2 && has_flags)
@@ -36,7 +38,7 @@ static int run(const struct command *command, int argc, char **argv) {
         return usage_error(command, "--watch needs a policy file");
 
     struct server_options server = {
-        argc == 2 ? argv[1] : NULL, {upstream, limit, burst, key, listen, proxies}, watch};
+        argc == 2 ? argv[1] : NULL, {upstream, limit, burst, key, listen, proxies, redis}, watch};
     g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
     enum server_result result = server_run(&server, errors);
     print_lines(errors);

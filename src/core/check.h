@@ -3,6 +3,7 @@
 
 #include "core/rate.h"
 
+/* The Redis script knows these values. */
 enum operation {
     OPERATION_TAKE,
     OPERATION_PEEK,
@@ -11,6 +12,18 @@ enum operation {
     OPERATION_RELEASE,
     OPERATION_RENEW,
     OPERATION_RESET,
+    OPERATION_BAN,   /* for `ban_us`, in place of any ban that the client has */
+    OPERATION_UNBAN, /* the usage stays */
+};
+
+enum on_failure { ON_FAILURE_DEFAULT, ON_FAILURE_LOCAL, ON_FAILURE_OPEN, ON_FAILURE_CLOSED };
+
+/* What only a store that several nodes share needs to know of a limit. */
+struct sharing {
+    unsigned char on_failure;
+    unsigned char breadth; /* higher where more clients share one counter */
+    bool is_approximate;
+    bool gives_back; /* releases or refunds are usual, so a refusal may not last */
 };
 
 /* A digest of all that tells a limit's counters from those of other limits. */
@@ -22,9 +35,10 @@ struct scope {
 #define MAX_LEASE ((UINT64_C(1) << 40) - 1)
 
 struct verdict {
-    bool allowed; /* by this check alone */
-    bool banned;
-    bool unknown; /* the store is down, and `allowed` is only what on_failure says */
+    bool allowed;      /* by this check alone */
+    bool unknown;      /* the store is down, and `allowed` is only what on_failure says */
+    bool is_local;     /* the store is down, and will never hear of this */
+    int64_t banned_us; /* still to serve */
     uint64_t remaining;
     int64_t retry_after_us;
     int64_t reset_after_us;
@@ -36,6 +50,7 @@ struct verdict {
 struct check {
     enum operation operation;
     bool shadow; /* its refusal stops no other check */
+    struct sharing sharing;
     struct rate rate;
     struct scope scope;
     const void *client;
@@ -48,6 +63,17 @@ struct check {
     struct verdict verdict;
     uint64_t fingerprint[2]; /* the store's own note */
 };
+
+/* A counter as a shared store had it after a check, at the verdict's time. */
+struct sighting {
+    bool has_spent;
+    uint64_t amount; /* as in struct counter; but for a log or slots, all that is used, */
+    uint64_t extra;  /* and the time until the last of it ends */
+};
+
+static inline bool check_asks_for_room(const struct check *check) {
+    return check->operation == OPERATION_TAKE || check->operation == OPERATION_PEEK;
+}
 
 /* `name` is any bytes that identify the limit, beside its algorithm and period. */
 struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorithm,

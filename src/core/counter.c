@@ -70,6 +70,8 @@ void lg_counter_apply(struct counter *counter, const struct check *check) {
         counter->amount = counter->extra = counter->ring.length = 0;
         break;
     case OPERATION_PEEK:
+    case OPERATION_BAN:
+    case OPERATION_UNBAN:
         break;
     }
 }

@@ -37,6 +37,12 @@ void lg_counter_apply(struct counter *counter, const struct check *check);
 /* Fills in what remains and when it resets. */
 void lg_counter_describe(const struct counter *counter, struct check *check);
 
+/*
+ * Brings a log or slots one step nearer to what another store has seen, and returns true if another
+ * step is needed. What only that store knew is taken to last as long as its newest entry.
+ */
+bool lg_ring_approach(struct counter *counter, enum algorithm algorithm, struct sighting seen);
+
 /* A ban is a counter too, which holds the time still to serve. */
 extern const struct rate lg_ban_rate;
 int64_t lg_ban_left(const struct counter *ban);

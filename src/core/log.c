@@ -119,3 +119,38 @@ const struct algorithm_methods lg_lease_methods = {
     .add = lease_add,
     .subtract = lease_subtract,
 };
+
+/* Another node's slot has no name here. */
+#define FOREIGN_LEASE 0
+
+static bool leases_approach(struct ring *ring, uint64_t used, int64_t end_us) {
+    if (ring->length > used) {
+        uint32_t index = 0;
+        while (index < ring->length && ring_at(ring, index)->value != FOREIGN_LEASE)
+            index++;
+        ring_remove(ring, index < ring->length ? index : 0);
+    } else if (ring->length < used && ring->length < ring->room) {
+        ring_insert(ring, (struct ring_entry){end_us, FOREIGN_LEASE});
+    } else {
+        return false;
+    }
+    return ring->length != used;
+}
+
+bool lg_ring_approach(struct counter *counter, enum algorithm algorithm, struct sighting seen) {
+    struct ring *ring = &counter->ring;
+    int64_t end_us = counter->stamp_us + (int64_t)seen.extra;
+    if (algorithm == ALGORITHM_IN_FLIGHT)
+        return leases_approach(ring, seen.amount, end_us);
+    while (counter->amount > seen.amount) {
+        uint64_t taken = smaller(ring_at(ring, 0)->value, counter->amount - seen.amount);
+        counter->amount -= taken;
+        ring_at(ring, 0)->value -= taken;
+        if (ring_at(ring, 0)->value == 0)
+            ring_pop(ring);
+    }
+    if (counter->amount < seen.amount)
+        ring_append_cost(ring, (struct ring_entry){end_us, seen.amount - counter->amount});
+    counter->amount = seen.amount;
+    return false;
+}

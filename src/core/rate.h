@@ -19,12 +19,27 @@ enum algorithm {
 /* Up to here a time is exact in a double too. */
 #define MAX_TIME ((INT64_C(1) << 53) - 1)
 
-/* The day, week, month or year that holds `now_us`. All three are on the wall clock. */
+/* The day, week, month or year that holds `now_us`, and its neighbours, on the wall clock. */
 struct calendar_window {
     int64_t now_us;
     int64_t start_us;
     int64_t end_us;
+    int64_t previous_start_us;
+    int64_t next_end_us;
 };
+
+/* The window by another clock, which is less than a window away. */
+static inline struct calendar_window calendar_window_by(struct calendar_window window,
+                                                        int64_t now_us) {
+    if (now_us < window.start_us)
+        return (struct calendar_window){now_us, window.previous_start_us, window.start_us,
+                                        window.previous_start_us, window.end_us};
+    if (now_us >= window.end_us)
+        return (struct calendar_window){now_us, window.end_us, window.next_end_us, window.start_us,
+                                        window.next_end_us};
+    window.now_us = now_us;
+    return window;
+}
 
 struct rate {
     enum algorithm algorithm;

@@ -10,6 +10,25 @@ bool json_to_number(const json_t *value, uint64_t most, uint64_t *number) {
     return (double)*number == real;
 }
 
+bool json_read_key(const json_t *key, struct key_texts *texts) {
+    texts->count = json_is_array(key) ? json_array_size(key) : key != NULL;
+    if (texts->count > MAX_KEY_SOURCES)
+        return false;
+    for (size_t i = 0; i < texts->count; i++) {
+        const json_t *item = json_is_array(key) ? json_array_get(key, i) : key;
+        if (json_is_integer(item)) {
+            g_snprintf(texts->numbers[i], NUMBER_TEXT_SIZE, "%" JSON_INTEGER_FORMAT,
+                       json_integer_value(item));
+            texts->items[i] = span_of(texts->numbers[i]);
+        } else if (json_is_string(item)) {
+            texts->items[i] = json_span(item);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
 const char *json_unknown_member(json_t *object, const char *const *known) {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
         if (!g_strv_contains(known, json_object_iter_key(at)))

@@ -18,6 +18,17 @@ static inline json_t *json_given(const json_t *object, const char *name) {
 /* A whole number from 0 to `most`, which may be written as 5.0. */
 bool json_to_number(const json_t *value, uint64_t most, uint64_t *number);
 
+#define NUMBER_TEXT_SIZE 24
+
+struct key_texts {
+    struct span items[MAX_KEY_SOURCES];
+    char numbers[MAX_KEY_SOURCES][NUMBER_TEXT_SIZE];
+    size_t count;
+};
+
+/* From a string or whole number, or a list of them. A NULL key has no texts. */
+bool json_read_key(const json_t *key, struct key_texts *texts);
+
 /* The name of a member that is not one of `known`, or NULL. */
 const char *json_unknown_member(json_t *object, const char *const *known);
 

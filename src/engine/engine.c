@@ -25,8 +25,8 @@ void decision_free(struct decision *decision) {
     buffer_free(&decision->clients);
 }
 
-void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason,
-                       int64_t wall_us) {
+void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason) {
+    int64_t wall_us = engine->store ? engine->store->wall_time(engine->store) : g_get_real_time();
     check->rate.window =
         calendar_window_cached(&engine->calendars, reason->zone, reason->rule->unit, wall_us);
 }
@@ -59,6 +59,7 @@ struct check *engine_add_check(struct engine *engine, const struct policy *polic
     *check = (struct check){
         .operation = OPERATION_TAKE,
         .shadow = rule->shadow,
+        .sharing = rule->sharing,
         .rate = rule_rate(rule, allowance),
         .scope = rule->scope,
         .client_size = buffer_size(&decision->clients) - client_offset,
@@ -67,10 +68,12 @@ struct check *engine_add_check(struct engine *engine, const struct policy *polic
         /* With count_status, a refusal may be due to requests that will all be refunded. */
         .ban_us = rule->counted_statuses ? 0 : rule->ban_us,
     };
+    if (rule->sharing.on_failure == ON_FAILURE_DEFAULT)
+        check->sharing.on_failure = (unsigned char)policy->settings.store.on_failure;
     if (rule->algorithm == ALGORITHM_IN_FLIGHT)
         check->lease = ++engine->last_lease % MAX_LEASE + 1;
     if (rule->algorithm == ALGORITHM_QUOTA)
-        engine_set_window(engine, check, reason, facts_wall_time(&engine->facts));
+        engine_set_window(engine, check, reason);
     return check;
 }
 

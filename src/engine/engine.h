@@ -32,6 +32,7 @@ struct engine {
     uint64_t last_lease;
 };
 
+/* Without a store, it can only match. */
 struct engine *engine_new(struct store *store);
 void engine_free(struct engine *engine);
 
@@ -42,7 +43,8 @@ void engine_free(struct engine *engine);
 struct rejection engine_match(struct engine *engine, const struct policy *policy,
                               const struct request *request, struct decision *decision);
 
-/* The other way to make a decision: begin it, and add each check. */
+/* The other way to make a decision: begin it, and add each check. This also lets go of long keys.
+ */
 void decision_begin(struct decision *decision);
 
 /*
@@ -57,9 +59,8 @@ struct check *engine_add_check(struct engine *engine, const struct policy *polic
 bool engine_decide(struct engine *engine, struct decision *decision,
                    void (*done)(struct decision *));
 
-/* Sets a quota's window to the one that holds the wall time. */
-void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason,
-                       int64_t wall_us);
+/* Sets a quota's window to the one that holds the store's present. */
+void engine_set_window(struct engine *engine, struct check *check, const struct reason *reason);
 
 enum outcome { OUTCOME_ALLOWED, OUTCOME_REFUSED, OUTCOME_STORE_DOWN };
 

@@ -169,6 +169,8 @@ void envoy_conclude(struct engine *engine, struct envoy_call *call) {
     call->outcome = decision_outcome(&call->decision);
     if (call->outcome == OUTCOME_ALLOWED)
         judge_quotas(engine, call);
+    if (call->outcome == OUTCOME_REFUSED && call->policy->envoy->counts_refused)
+        settle_refused(engine, &call->decision);
     call->shown = NULL;
     const struct check *check = call->decision.call.checks;
     for (struct envoy_status *status = call->statuses; status < call->statuses + call->count;

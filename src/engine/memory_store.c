@@ -11,14 +11,18 @@ int64_t memory_store_wall_offset(int64_t steady_now_us) {
 
 static bool run(struct store *store, struct store_call *call) {
     const struct memory_store *memory = (const struct memory_store *)store;
-    int64_t now_us = steady_clock_now(memory->clock);
+    int64_t now_us = memory_store_now(memory);
     call->clock_offset_us = memory_store_wall_offset(now_us);
     lg_table_run(memory->table, call->checks, call->count, now_us);
     return true;
 }
 
+static int64_t wall_time(const struct store *store) {
+    return clock_read_us(CLOCK_REALTIME);
+}
+
 lg_status memory_store_open(struct memory_store *memory, size_t cap) {
-    *memory = (struct memory_store){.store = {run}, .clock = steady_clock_start()};
+    *memory = (struct memory_store){.store = {run, wall_time}, .clock = steady_clock_start()};
     return lg_table_new(cap, &memory->table);
 }
 

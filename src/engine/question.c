@@ -41,7 +41,6 @@ struct rejection engine_ask(struct engine *engine, const struct policy *policy,
     const struct rule *rule = question->rule;
     struct facts *facts = &engine->facts;
     facts->policy = policy;
-    facts->wall_us = 0;
     size_t offset = buffer_size(&decision->clients);
     struct rejection rejection = check_operation(question);
     if (!rejection.status)

@@ -24,7 +24,7 @@ static void amend(struct engine *engine, const struct decision *decision, size_t
     check.ban_us = ban_us;
     check.charged_at_us = check.verdict.at_us;
     if (check.rate.algorithm == ALGORITHM_QUOTA)
-        engine_set_window(engine, &check, &decision->reasons[index], g_get_real_time());
+        engine_set_window(engine, &check, &decision->reasons[index]);
     engine->store->run(engine->store, &(struct store_call){.checks = &check, .count = 1});
 }
 
@@ -54,6 +54,14 @@ void settle_undo(struct engine *engine, struct decision *decision) {
     for (size_t i = 0; i < decision->call.count; i++)
         if (has_spent(decision, i) && !holds_slot(decision, i))
             amend(engine, decision, i, OPERATION_REFUND, decision->call.checks[i].cost, 0);
+}
+
+void settle_refused(struct engine *engine, struct decision *decision) {
+    for (size_t i = 0; i < decision->call.count; i++) {
+        const struct check *check = &decision->call.checks[i];
+        if (check->operation == OPERATION_TAKE && check->cost > 0)
+            amend(engine, decision, i, OPERATION_CHARGE, check->cost, 0);
+    }
 }
 
 bool settle_awaits_cost(const struct decision *decision) {

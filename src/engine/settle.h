@@ -10,6 +10,9 @@ void settle_response(struct engine *engine, struct decision *decision, int statu
 /* Gives back all that was just taken but its slots, for a request that we will not serve. */
 void settle_undo(struct engine *engine, struct decision *decision);
 
+/* Charges a refused request after all. */
+void settle_refused(struct engine *engine, struct decision *decision);
+
 bool settle_awaits_cost(const struct decision *decision);
 void settle_cost(struct engine *engine, struct decision *decision, struct fields fields);
 

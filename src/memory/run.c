@@ -1,6 +1,7 @@
 /* Answers checks from the table. The maths is core's; this file makes it atomic. */
 #include <endian.h>
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "core/arithmetic.h"
 #include "memory/table_private.h"
@@ -9,6 +10,8 @@
 /* Traffic pays for its own cleaning, at a slot for every few calls. */
 #define CALLS_BETWEEN_SWEEPS 512
 #define SLOTS_IN_A_SWEEP 128
+/* Of many slots that other nodes hold, each answer brings in this many. */
+#define MAX_ADOPTION_STEPS 256
 
 static void take_fingerprint(const struct table *table, struct check *check) {
     unsigned char key[crypto_shorthash_siphashx24_KEYBYTES];
@@ -22,10 +25,6 @@ static void take_fingerprint(const struct table *table, struct check *check) {
 
 static bool same_counter(const struct check *a, const struct check *b) {
     return a->fingerprint[0] == b->fingerprint[0] && a->fingerprint[1] == b->fingerprint[1];
-}
-
-static bool asks_for_room(const struct check *check) {
-    return check->operation == OPERATION_TAKE || check->operation == OPERATION_PEEK;
 }
 
 static void begin(struct visit *visit, struct table *table, const struct check *check,
@@ -63,16 +62,15 @@ static void judge(const struct visit *visit, struct check *check, uint64_t cost,
                   int64_t banned_us) {
     struct verdict *verdict = &check->verdict;
     *verdict = (struct verdict){.allowed = true};
-    if (!asks_for_room(check))
+    if (!check_asks_for_room(check))
         return;
     lg_counter_judge(&visit->open.counter, check, cost);
     if (banned_us > 0)
-        *verdict = (struct verdict){.banned = true,
-                                    .retry_after_us = longer(verdict->retry_after_us, banned_us)};
+        *verdict = (struct verdict){.retry_after_us = longer(verdict->retry_after_us, banned_us)};
 }
 
 static void show_ban(struct verdict *verdict, int64_t banned_us) {
-    verdict->banned = true;
+    verdict->banned_us = banned_us;
     verdict->remaining = 0;
     verdict->reset_after_us = longer(verdict->reset_after_us, banned_us);
     if (!verdict->allowed)
@@ -83,10 +81,14 @@ static void show_ban(struct verdict *verdict, int64_t banned_us) {
 static void update_ban(struct table *table, struct check *check, int64_t banned_us,
                        int64_t now_us) {
     struct verdict *verdict = &check->verdict;
-    if (check->operation == OPERATION_RESET) {
+    if (check->operation == OPERATION_RESET || check->operation == OPERATION_UNBAN) {
         if (banned_us > 0)
             set_ban(table, check, 0, now_us);
         return;
+    }
+    if (check->operation == OPERATION_BAN) {
+        banned_us = check->ban_us;
+        set_ban(table, check, banned_us, now_us);
     }
     bool offended = check->operation == OPERATION_TAKE
                         ? !verdict->allowed && verdict->retry_after_us != LG_NEVER
@@ -179,16 +181,15 @@ static void for_each_lock(struct table *table, const struct segment_set *set,
 static uint64_t joint_cost(const struct check *checks, size_t count, const struct check *check) {
     uint64_t cost = 0;
     for (size_t i = 0; i < count; i++)
-        if (asks_for_room(&checks[i]) && same_counter(&checks[i], check))
+        if (check_asks_for_room(&checks[i]) && same_counter(&checks[i], check))
             cost += checks[i].cost;
     return cost;
 }
 
 /* Storing one counter may move or evict another, so each step looks its counter up afresh. */
 static void run_together(struct table *table, struct check *checks, size_t count,
-                         const struct segment_set *shared, int64_t now_us) {
+                         const struct segment_set *shared, bool passes, int64_t now_us) {
     struct visit visit;
-    bool passes = true;
     for (struct check *check = checks; check < checks + count; check++) {
         bool may_have_twin = set_has(shared, table_segment_index(table, check->fingerprint[0]));
         int64_t banned_us = ban_left(table, check, now_us);
@@ -217,11 +218,8 @@ static void run_together(struct table *table, struct check *checks, size_t count
     }
 }
 
-void lg_table_run(struct table *table, struct check *checks, size_t count, int64_t now_us) {
-    if (count <= 1) {
-        lg_table_run_each(table, checks, count, now_us);
-        return;
-    }
+static void lock_and_run(struct table *table, struct check *checks, size_t count, bool may_pass,
+                         int64_t now_us) {
     struct segment_set involved = {0};
     struct segment_set shared = {0};
     for (size_t i = 0; i < count; i++) {
@@ -231,9 +229,66 @@ void lg_table_run(struct table *table, struct check *checks, size_t count, int64
         set_add(set_has(&involved, index) ? &shared : &involved, index);
     }
     for_each_lock(table, &involved, pthread_mutex_lock);
-    run_together(table, checks, count, &shared, now_us);
+    run_together(table, checks, count, &shared, may_pass, now_us);
     bool sweep = sweep_is_due(table_segment(table, checks[0].fingerprint[0]));
     for_each_lock(table, &involved, pthread_mutex_unlock);
     if (sweep)
         lg_table_sweep(table, SLOTS_IN_A_SWEEP, now_us);
+}
+
+void lg_table_run(struct table *table, struct check *checks, size_t count, int64_t now_us) {
+    if (count <= 1)
+        lg_table_run_each(table, checks, count, now_us);
+    else
+        lock_and_run(table, checks, count, true, now_us);
+}
+
+void lg_table_run_refused(struct table *table, struct check *checks, size_t count, int64_t now_us) {
+    if (count > 0)
+        lock_and_run(table, checks, count, false, now_us);
+}
+
+static void adopt_ring(struct visit *visit, const struct check *check, struct sighting seen) {
+    struct counter *counter = &visit->open.counter;
+    float share = share_of(seen.amount, check->rate.capacity);
+    bool is_own_lease = check->rate.algorithm == ALGORITHM_IN_FLIGHT &&
+                        (check->operation != OPERATION_TAKE || seen.has_spent);
+    if (is_own_lease) {
+        lg_visit_grow_ring(visit, share);
+        lg_counter_apply(counter, check);
+    }
+    int steps = 0;
+    do {
+        if (seen.amount > counter->ring.length)
+            lg_visit_grow_ring(visit, share);
+    } while (lg_ring_approach(counter, check->rate.algorithm, seen) &&
+             ++steps < MAX_ADOPTION_STEPS);
+}
+
+void lg_table_adopt(struct table *table, const struct check *answered, struct sighting seen,
+                    int64_t now_us) {
+    struct check check = *answered;
+    take_fingerprint(table, &check);
+    if (llabs(check.verdict.at_us - now_us) < CLOCK_TOLERANCE)
+        now_us = check.verdict.at_us;
+    struct segment *segment = table_segment(table, check.fingerprint[0]);
+    pthread_mutex_lock(&segment->lock);
+    struct visit visit;
+    begin(&visit, table, &check, &check.rate, now_us);
+    struct counter *counter = &visit.open.counter;
+    if (algorithm_has_ring(check.rate.algorithm)) {
+        adopt_ring(&visit, &check, seen);
+    } else {
+        counter->stamp_us = now_us;
+        counter->amount = seen.amount;
+        counter->extra = seen.extra;
+    }
+    lg_counter_describe(counter, &check);
+    uint64_t capacity = check.rate.capacity;
+    lg_visit_save(&visit, check.verdict.reset_after_us,
+                  share_of(capacity - check.verdict.remaining, capacity));
+    segment->changes++;
+    if (check.verdict.banned_us > 0 || ban_left(table, &check, now_us) > 0)
+        set_ban(table, &check, check.verdict.banned_us, now_us);
+    pthread_mutex_unlock(&segment->lock);
 }

@@ -22,6 +22,13 @@ void lg_table_free(struct table *table);
 /* Answers the checks as one atomic step: the takes spend only if every enforced one has room. */
 void lg_table_run(struct table *table, struct check *checks, size_t count, int64_t now_us);
 
+/* The same for a request that something else has refused: its takes spend nothing. */
+void lg_table_run_refused(struct table *table, struct check *checks, size_t count, int64_t now_us);
+
+/* Makes the counter and its ban a copy of those in the store that answered the check. */
+void lg_table_adopt(struct table *table, const struct check *answered, struct sighting seen,
+                    int64_t now_us);
+
 /* Answers each check on its own. */
 void lg_table_run_each(struct table *table, struct check *checks, size_t count, int64_t now_us);
 

@@ -45,9 +45,10 @@ static int compare_timers(gconstpointer a, gconstpointer b, gpointer unused) {
 
 static void set_alarm(struct loop *loop, int64_t due_us) {
     loop->alarm_us = due_us;
-    struct timespec when = {due_us / G_USEC_PER_SEC, due_us % G_USEC_PER_SEC * 1000};
-    timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = when},
-                    NULL);
+    /* A wait rather than a time, which faketime would shift even on the steady clock. */
+    int64_t wait_us = MAX(due_us - g_get_monotonic_time(), 1);
+    struct timespec wait = {wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000};
+    timerfd_settime(loop->alarm.fd, 0, &(struct itimerspec){.it_value = wait}, NULL);
 }
 
 void timer_stop(struct timer *timer) {

@@ -25,9 +25,8 @@ static SSL_CTX *fail(SSL_CTX *context, const char *what, const char *path, char 
     return NULL;
 }
 
-SSL_CTX *tls_server_context(const char *certificate, const char *key, const char *client_ca,
-                            char **error) {
-    SSL_CTX *context = new_context(TLS_server_method());
+SSL_CTX *tls_show_certificate(SSL_CTX *context, const char *certificate, const char *key,
+                              char **error) {
     /* An empty passphrase, or OpenSSL would wait for one on the terminal. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");
     if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
@@ -35,6 +34,14 @@ SSL_CTX *tls_server_context(const char *certificate, const char *key, const char
     if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1 ||
         SSL_CTX_check_private_key(context) != 1)
         return fail(context, "the certificate's unencrypted PEM key", key, error);
+    return context;
+}
+
+SSL_CTX *tls_server_context(const char *certificate, const char *key, const char *client_ca,
+                            char **error) {
+    SSL_CTX *context = new_context(TLS_server_method());
+    if (!tls_show_certificate(context, certificate, key, error))
+        return NULL;
     if (client_ca) {
         if (SSL_CTX_load_verify_file(context, client_ca) != 1)
             return fail(context, "PEM certificates", client_ca, error);

@@ -2,10 +2,10 @@
 #include <glib.h>
 #include <jansson.h>
 
+#include "base/json_scan.h"
 #include "policy/value.h"
 
-#define JSON_FLAGS                                                                                 \
-    (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
+#define JSON_FLAGS (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 /* Below this, a double tells whole numbers apart. */
 #define EXACT_DOUBLES 9e15
 
@@ -63,15 +63,28 @@ static bool skip(struct span *json, char expected) {
     return found;
 }
 
-static json_t *cut_json(struct span *json) {
-    json_error_t error;
-    json_t *value = json_loadb(json->data, json->size, JSON_FLAGS, &error);
-    if (value)
-        *json = span_after(*json, (size_t)error.position);
-    return value;
+/* Empty if there is no value. */
+static struct span cut_json(struct span *json) {
+    struct span written = span_first(*json, json_measure(*json).size);
+    *json = span_after(*json, written.size);
+    return span_trim(written);
 }
 
-static bool offer_json(struct value *value, const json_t *member, struct span written) {
+static bool is_named(struct span key, struct span name) {
+    if (!span_has(key, '\\'))
+        return span_equal_nocase((struct span){key.data + 1, key.size - 2}, name);
+    json_auto_t *text =
+        key.size >= name.size ? json_loadb(key.data, key.size, JSON_FLAGS, NULL) : NULL;
+    return text && span_equal_nocase(
+                       (struct span){json_string_value(text), json_string_length(text)}, name);
+}
+
+static bool offer_json(struct value *value, struct span written) {
+    bool is_single = written.data[0] != '{' && written.data[0] != '[';
+    json_auto_t *member =
+        is_single ? json_loadb(written.data, written.size, JSON_FLAGS, NULL) : NULL;
+    if (!member)
+        return false;
     char digits[24];
     double number = json_real_value(member);
     if (json_is_string(member)) {
@@ -85,27 +98,21 @@ static bool offer_json(struct value *value, const json_t *member, struct span wr
         written = span_of(digits);
     }
     value_offer(value, written);
-    return !json_is_object(member) && !json_is_array(member);
+    return true;
 }
 
 /* Member by member, since a parsed object would hide a repeated name. */
 static bool from_json(struct value *value, struct span json, struct span name) {
-    if (!skip(&json, '{')) {
-        json_auto_t *other = cut_json(&json);
-        return other && span_trim(json).size == 0;
-    }
+    if (!skip(&json, '{'))
+        return cut_json(&json).size > 0 && span_trim(json).size == 0;
     if (skip(&json, '}'))
         return json.size == 0;
     do {
-        json_auto_t *key = cut_json(&json);
-        if (!json_is_string(key) || !skip(&json, ':'))
+        struct span key = cut_json(&json);
+        if (!span_starts_nocase(key, SPAN("\"")) || !skip(&json, ':'))
             return false;
-        struct span written = json;
-        json_auto_t *member = cut_json(&json);
-        written.size -= json.size;
-        struct span found = {json_string_value(key), json_string_length(key)};
-        if (!member ||
-            (span_equal_nocase(found, name) && !offer_json(value, member, span_trim(written))))
+        struct span member = cut_json(&json);
+        if (member.size == 0 || (is_named(key, name) && !offer_json(value, member)))
             return false;
     } while (skip(&json, ','));
     return skip(&json, '}') && json.size == 0;

@@ -57,8 +57,8 @@ static void add_unit(GDate *date, enum calendar_unit unit) {
         g_date_add_months(date, unit == CALENDAR_MONTH ? 1 : 12);
 }
 
-struct calendar_window calendar_window_at(GTimeZone *zone, enum calendar_unit unit,
-                                          int64_t now_us) {
+static struct calendar_window window_alone(GTimeZone *zone, enum calendar_unit unit,
+                                           int64_t now_us) {
     int64_t local = local_seconds(zone, now_us / LG_SECOND);
     GDate date = {0};
     g_date_set_julian(
@@ -77,6 +77,14 @@ struct calendar_window calendar_window_at(GTimeZone *zone, enum calendar_unit un
         add_unit(&date, unit);
         window.end_us = first_instant_of(&date, zone);
     } while (window.end_us <= now_us);
+    return window;
+}
+
+struct calendar_window calendar_window_at(GTimeZone *zone, enum calendar_unit unit,
+                                          int64_t now_us) {
+    struct calendar_window window = window_alone(zone, unit, now_us);
+    window.previous_start_us = window_alone(zone, unit, window.start_us - LG_SECOND).start_us;
+    window.next_end_us = window_alone(zone, unit, window.end_us).end_us;
     return window;
 }
 

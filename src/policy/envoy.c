@@ -240,12 +240,10 @@ static int compare_names(gconstpointer a, gconstpointer b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Hidden names are left out: a Kubernetes ConfigMap keeps a second copy under them. */
 static bool is_config_name(const char *name) {
     struct span text = span_of(name);
-    return name[0] != '.' &&
-           (span_ends_nocase(text, SPAN(".yaml")) || span_ends_nocase(text, SPAN(".yml")) ||
-            span_ends_nocase(text, SPAN(".json")));
+    return span_ends_nocase(text, SPAN(".yaml")) || span_ends_nocase(text, SPAN(".yml")) ||
+           span_ends_nocase(text, SPAN(".json"));
 }
 
 static void read_folder(struct loading *loading, const char *folder, const struct node *node) {
@@ -253,10 +251,13 @@ static void read_folder(struct loading *loading, const char *folder, const struc
     g_autoptr(GError) error = NULL;
     g_autoptr(GDir) listing = g_dir_open(folder, 0, &error);
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    for (const char *name; listing && (name = g_dir_read_name(listing));)
-        if (is_config_name(name) && paths->len <= MAX_CONFIG_FILES)
-            g_ptr_array_add(paths,
+    /* Hidden names are left out: a Kubernetes ConfigMap keeps a second copy under them. */
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        GPtrArray *list = is_config_name(name) ? paths : loading->config->skipped;
+        if (name[0] != '.' && list->len <= MAX_CONFIG_FILES)
+            g_ptr_array_add(list,
                             pool_adopt(reader->pool, g_build_filename(folder, name, NULL), g_free));
+    }
     if (error || paths->len == 0 || paths->len > MAX_CONFIG_FILES) {
         reader_fail(reader, node, "cannot use the folder %s: %s", folder,
                     error ? error->message : "it must have from 1 to 10,000 .yaml files");
@@ -285,6 +286,8 @@ const struct envoy_config *envoy_config_read(struct reader *reader, const struct
     struct envoy_config *config = POOL_NEW(reader->pool, struct envoy_config, 1);
     config->domains = pool_new_table(reader->pool, hash_entry, entries_equal);
     config->limits = pool_adopt(reader->pool, g_ptr_array_new(), free_array);
+    config->skipped = pool_adopt(reader->pool, g_ptr_array_new(), free_array);
+    config->counts_refused = read_flag(reader, node_get(grpc, "count_refused"), false);
     config->sends_headers =
         read_option(reader, node_get(grpc, "response_headers"), "LIMIT_RESPONSE_HEADERS_ENABLED");
     struct loading loading = {

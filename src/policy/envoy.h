@@ -50,6 +50,8 @@ struct envoy_config {
     GPtrArray *limits; /* all that count, overrides too */
     size_t configured_limits;
     bool sends_headers;
+    bool counts_refused;
+    GPtrArray *skipped; /* files in the folder that are not read */
 };
 
 /* Reads the files that the `grpc` section names. NULL if the node is. */

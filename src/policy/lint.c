@@ -120,6 +120,13 @@ static void lint_key(const struct lint *lint) {
 }
 
 void policy_lint_listeners(const struct policy *policy, GPtrArray *warnings) {
+    for (guint i = 0; policy->envoy && i < policy->envoy->skipped->len; i++) {
+        g_autofree char *message =
+            g_strdup_printf("warning: %s is not read, as its name does not end in .yaml",
+                            (char *)policy->envoy->skipped->pdata[i]);
+        g_ptr_array_add(warnings,
+                        place_message(policy->settings.listeners[DOOR_GRPC]->place, message));
+    }
     for (enum door_kind kind = DOOR_GATEWAY + 1; kind < DOOR_KINDS; kind++) {
         const struct listener_settings *listener = policy->settings.listeners[kind];
         if (!listener || endpoint_is_local(&listener->endpoint) || listener->has_token ||

@@ -143,6 +143,13 @@ struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *er
     tree_add(&reader, root, "rules", rules);
     tree_add(&reader, root, "trusted_proxies",
              comma_list(&reader, "--trusted-proxies", flags->trusted_proxies));
+    if (flags->redis) {
+        struct node *redis = tree_collection(&reader, NODE_MAP, "--redis");
+        struct node *store = tree_collection(&reader, NODE_MAP, "--redis");
+        tree_add(&reader, redis, "url", tree_text(&reader, "--redis", flags->redis));
+        tree_add(&reader, store, "redis", redis);
+        tree_add(&reader, root, "store", store);
+    }
     return finish(&reader, root);
 }
 

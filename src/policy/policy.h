@@ -43,6 +43,7 @@ struct policy_flags {
     const char *key;
     const char *listen;
     const char *trusted_proxies;
+    const char *redis;
 };
 
 /*

@@ -1,6 +1,7 @@
 #include "policy/rule.h"
 
 #include "policy/amount.h"
+#include "policy/settings.h"
 
 /* Up to this count a log is cheap, and "5 an hour" must never let a sixth through. */
 #define LARGEST_DEFAULT_LOG 100
@@ -156,6 +157,37 @@ static void read_settlement(struct reader *reader, const struct node *node, stru
         forbid(reader, node, WORDS("ban"), "on a global key would shut everyone out");
 }
 
+/* One counter for everyone, one for all who ask for the same thing, or one for a client. */
+static unsigned char breadth_of(const struct key *key) {
+    for (size_t i = 0; i < key->source_count; i++) {
+        enum source_kind kind = key->sources[i].kind;
+        if (kind != SOURCE_METHOD && kind != SOURCE_PATH && kind != SOURCE_HOST)
+            return kind == SOURCE_GLOBAL ? 2 : 0;
+    }
+    return 1;
+}
+
+static void read_sharing(struct reader *reader, const struct node *node, struct rule *rule) {
+    const struct node *consistency = node_get(node, "consistency");
+    rule->sharing = (struct sharing){
+        .on_failure = (unsigned char)read_on_failure(reader, node_get(node, "on_failure"),
+                                                     ON_FAILURE_DEFAULT),
+        .breadth = breadth_of(&rule->key),
+        .is_approximate =
+            read_choice(reader, consistency, "consistency", WORDS("exact", "approximate"), 0),
+        .gives_back = rule->counted_statuses || rule->cost_header.size > 0 ||
+                      rule->algorithm == ALGORITHM_IN_FLIGHT,
+    };
+    bool is_counter = rule->algorithm == ALGORITHM_TOKEN_BUCKET ||
+                      rule->algorithm == ALGORITHM_FIXED_WINDOW ||
+                      rule->algorithm == ALGORITHM_SLIDING_COUNTER;
+    if (rule->sharing.is_approximate && (!is_counter || rule->sharing.gives_back || rule->ban_us))
+        reader_fail(
+            reader, consistency,
+            "'approximate' needs the algorithm token_bucket, fixed_window or sliding_counter, "
+            "without ban, count_status or cost_header");
+}
+
 static bool is_captured(struct conditions match, struct span name) {
     for (size_t i = 0; i < match.count; i++)
         for (size_t k = 0; k < match.items[i].path_count; k++)
@@ -199,7 +231,7 @@ void rule_read(struct reader *reader, const struct node *node, const struct sour
     read_map(reader, node,
              WORDS("name", "match", "unless", "key", "if_missing", "fold_case", "limit", "burst",
                    "algorithm", "quota", "timezone", "in_flight", "lease", "cost", "cost_header",
-                   "count_status", "ban", "mode", "headers"));
+                   "count_status", "ban", "mode", "headers", "on_failure", "consistency"));
     /* After a misspelt key, saying that the right one is missing adds nothing. */
     if (reader->error_count > errors_before) {
         const char *name = read_text(reader, node_get(node, "name"));
@@ -217,9 +249,9 @@ void rule_read(struct reader *reader, const struct node *node, const struct sour
     if (read_numbers(reader, node, rule))
         rule->scope = scope_of(rule);
     read_settlement(reader, node, rule);
-    rule->needs_gateway = !rule->only_when_named &&
-                          (key_has(&rule->key, SOURCE_BODY) || rule->counted_statuses ||
-                           rule->cost_header.size > 0 || rule->algorithm == ALGORITHM_IN_FLIGHT);
+    read_sharing(reader, node, rule);
+    rule->needs_gateway =
+        !rule->only_when_named && (key_has(&rule->key, SOURCE_BODY) || rule->sharing.gives_back);
 }
 
 void rule_complete_foreign(struct rule *rule, const char *name, const char *family) {

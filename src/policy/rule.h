@@ -33,6 +33,7 @@ struct rule {
     struct conditions unless;
     struct key key;
     struct scope scope;
+    struct sharing sharing;
 
     enum algorithm algorithm;
     struct allowance allowance;

@@ -156,9 +156,21 @@ size_t gateway_route(const struct gateway_settings *gateway, struct facts *facts
     return index;
 }
 
+enum on_failure read_on_failure(struct reader *reader, const struct node *node,
+                                enum on_failure fallback) {
+    return ON_FAILURE_LOCAL + read_choice(reader, node, "on_failure",
+                                          WORDS("local", "open", "closed"),
+                                          (int)fallback - ON_FAILURE_LOCAL);
+}
+
 static struct store_settings read_store(struct reader *reader, const struct node *node) {
-    read_map(reader, node, WORDS("memory", "state_file", "save_every"));
-    struct store_settings store;
+    read_map(reader, node,
+             WORDS("memory", "state_file", "save_every", "redis", "secret", "on_failure"));
+    struct store_settings store = {.redis = redis_settings_read(reader, node_get(node, "redis"))};
+    store.on_failure = read_on_failure(reader, node_get(node, "on_failure"), ON_FAILURE_LOCAL);
+    const char *secret = read_scratch_text(reader, node_get(node, "secret"));
+    if (secret && span_trim(span_of(secret)).size > 0)
+        digest_token(span_trim(span_of(secret)), store.secret);
     store.memory =
         read_size(reader, node_get(node, "memory"), LEAST_MEMORY, MOST_MEMORY, DEFAULT_MEMORY);
     store.state_file = read_path(reader, node_get(node, "state_file"));
@@ -192,9 +204,10 @@ void settings_read(struct reader *reader, const struct node *root, struct settin
     settings->gateway = read_gateway(reader, node_get(root, "gateway"), &listeners[DOOR_GATEWAY]);
     listeners[DOOR_API] = read_listener(reader, node_get(root, "api"), "8081", keys);
     listeners[DOOR_RESP] = read_listener(reader, node_get(root, "resp"), "6380", keys);
-    listeners[DOOR_GRPC] = read_listener(
-        reader, node_get(root, "grpc"), "8082",
-        WORDS("envoy_config", "listen", "tls", "token", "response_headers", "merge_domains"));
+    listeners[DOOR_GRPC] =
+        read_listener(reader, node_get(root, "grpc"), "8082",
+                      WORDS("envoy_config", "listen", "tls", "token", "response_headers",
+                            "merge_domains", "count_refused"));
     settings->threads = (unsigned)read_number(reader, node_get(root, "threads"), 1, MAX_THREADS, 0);
     settings->store = read_store(reader, node_get(root, "store"));
     settings->timeouts = read_timeouts(reader, node_get(root, "timeouts"));

@@ -1,6 +1,8 @@
 /* The parts of the policy that say how to run, rather than whom to limit. */
 #pragma once
 
+#include "config/redis.h"
+#include "core/check.h"
 #include "policy/match.h"
 
 struct tls_settings {
@@ -49,6 +51,9 @@ struct store_settings {
     size_t memory;
     const char *state_file;
     int64_t save_every_us;
+    struct redis_settings *redis; /* may be NULL */
+    enum on_failure on_failure;
+    unsigned char secret[32]; /* a digest of it, or zeros; it keys the digests of clients */
 };
 
 struct timeouts {
@@ -78,5 +83,8 @@ bool listener_accepts_token(const struct listener_settings *listener, struct spa
 
 /* The index of the first route that takes the request, or the number of routes. */
 size_t gateway_route(const struct gateway_settings *gateway, struct facts *facts);
+
+enum on_failure read_on_failure(struct reader *reader, const struct node *node,
+                                enum on_failure fallback);
 
 void settings_read(struct reader *reader, const struct node *root, struct settings *settings);

@@ -43,6 +43,8 @@ struct crew {
     /* The first worker accepts and deals out connections in turn, which spreads even a few. */
     struct entrance entrances[DOOR_KINDS];
     struct traffic traffic;
+    struct memory_store *memory;
+    struct fleet *fleet;
     const struct deployment *offered; /* during crew_configure() */
     sem_t task_done;
     size_t size;
@@ -168,11 +170,16 @@ void crew_stop(struct crew *crew) {
         }
         if (i == 0)
             stop_listening(crew);
+        struct store *store = worker->station.engine->store;
+        if (crew->fleet)
+            fleet_store_stop(store);
         for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
             if (worker->doors[kind])
                 DOORS[kind].type->close(worker->doors[kind]);
         station_set_policy(&worker->station, NULL);
         engine_free(worker->station.engine);
+        if (crew->fleet)
+            fleet_store_free(store);
         deployment_free(worker->deployment);
         loop_free(worker->station.loop);
         g_free(worker);
@@ -181,12 +188,12 @@ void crew_stop(struct crew *crew) {
     g_free(crew);
 }
 
-static bool add_worker(struct crew *crew, const struct deployment *deployment,
-                       struct store *store) {
+static bool add_worker(struct crew *crew, const struct deployment *deployment) {
     struct loop *loop = loop_new();
     if (!loop)
         return false;
     struct worker *worker = crew->workers[crew->size++] = g_new(struct worker, 1);
+    struct store *store = crew->fleet ? fleet_store_new(crew->fleet, loop) : &crew->memory->store;
     *worker = (struct worker){
         .crew = crew,
         .station = {.loop = loop, .engine = engine_new(store), .traffic = &crew->traffic}};
@@ -241,12 +248,15 @@ static void announce(const struct crew *crew, const struct deployment *deploymen
     log_line("ready, with %zu thread%s", crew->size, crew->size == 1 ? "" : "s");
 }
 
-struct crew *crew_start(const struct deployment *deployment, struct store *store) {
+struct crew *crew_start(const struct deployment *deployment, struct memory_store *memory,
+                        struct fleet *fleet) {
     const struct settings *settings = &deployment->policy->settings;
     size_t size = settings->threads ? settings->threads : usable_cores();
     struct crew *crew = g_malloc0(sizeof *crew + size * sizeof(struct worker *));
+    crew->memory = memory;
+    crew->fleet = fleet;
     sem_init(&crew->task_done, 0, 0);
-    while (crew->size < size && add_worker(crew, deployment, store)) {
+    while (crew->size < size && add_worker(crew, deployment)) {
     }
     if (crew->size == size && !listen_on_all(crew, settings)) {
         crew_stop(crew);

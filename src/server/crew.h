@@ -1,13 +1,14 @@
 /* The threads that serve requests. The main thread steers them, and serves none itself. */
 #pragma once
 
-#include "core/store.h"
+#include "fleet/fleet.h"
 #include "server/deployment.h"
 
 struct crew;
 
-/* Listens and starts serving. Returns NULL after saying why not. */
-struct crew *crew_start(const struct deployment *deployment, struct store *store);
+/* Listens and starts serving. Returns NULL after saying why not. `fleet` may be NULL. */
+struct crew *crew_start(const struct deployment *deployment, struct memory_store *memory,
+                        struct fleet *fleet);
 
 /* Returns once every thread gives new requests to this deployment. */
 void crew_configure(struct crew *crew, const struct deployment *deployment);

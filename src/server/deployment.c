@@ -18,6 +18,21 @@ static bool report(char *error, struct place place, GPtrArray *errors) {
     return false;
 }
 
+static bool load_for_redis(struct deployment *deployment, GPtrArray *errors) {
+    const struct redis_settings *redis = deployment->policy->settings.store.redis;
+    bool uses_tls = false;
+    for (size_t i = 0; redis && i < redis->address_count; i++)
+        uses_tls |= redis->addresses[i].uses_tls;
+    if (!uses_tls)
+        return true;
+    char *error = NULL;
+    SSL_CTX *context = tls_client_context(redis->ca, &error);
+    if (context && redis->certificate)
+        context = tls_show_certificate(context, redis->certificate, redis->key, &error);
+    deployment->redis_tls = context;
+    return report(error, redis->place, errors);
+}
+
 static bool load_certificates(struct deployment *deployment, GPtrArray *errors) {
     const struct settings *settings = &deployment->policy->settings;
     char *error = NULL;
@@ -43,7 +58,7 @@ struct deployment *deployment_new(struct policy *policy, GPtrArray *errors) {
         return NULL;
     struct deployment *deployment = g_new0(struct deployment, 1);
     deployment->policy = policy;
-    if (load_certificates(deployment, errors))
+    if (load_certificates(deployment, errors) && load_for_redis(deployment, errors))
         return deployment;
     deployment_free(deployment);
     return NULL;
@@ -67,6 +82,7 @@ void deployment_free(struct deployment *deployment) {
     for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
         SSL_CTX_free(deployment->listener_tls[kind]);
     SSL_CTX_free(deployment->upstream_tls);
+    SSL_CTX_free(deployment->redis_tls);
     policy_unref(deployment->policy);
     g_free(deployment);
 }

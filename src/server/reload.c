@@ -30,6 +30,8 @@ void reloader_begin(struct reloader *reloader, struct deployment *deployment) {
     reloader->threads = settings->threads;
     reloader->memory = settings->store.memory;
     reloader->state_file = g_strdup(settings->store.state_file);
+    reloader->redis = redis_settings_ref(settings->store.redis);
+    memcpy(reloader->secret, settings->store.secret, sizeof reloader->secret);
     /* A large file's tree is freed by now, but malloc would keep the pages. */
     malloc_trim(0);
 }
@@ -39,6 +41,7 @@ void reloader_end(struct reloader *reloader) {
     deployment_free(reloader->current);
     inputs_clear(&reloader->inputs);
     g_free(reloader->state_file);
+    redis_settings_unref(reloader->redis);
 }
 
 static void name_what_needs_restart(const struct reloader *reloader,
@@ -50,6 +53,9 @@ static void name_what_needs_restart(const struct reloader *reloader,
         {"threads", reloader->threads != settings->threads},
         {"store.memory", reloader->memory != settings->store.memory},
         {"store.state_file", g_strcmp0(reloader->state_file, settings->store.state_file) != 0},
+        {"store.redis", !redis_settings_equal(reloader->redis, settings->store.redis)},
+        {"store.secret",
+         memcmp(reloader->secret, settings->store.secret, sizeof reloader->secret) != 0},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++)
         if (fixed[i].differs)

@@ -15,6 +15,8 @@ struct reloader {
     unsigned threads;
     size_t memory;
     char *state_file;
+    struct redis_settings *redis;
+    unsigned char secret[32];
 };
 
 /* `reloader` has its `path` and `inputs`. It takes over the deployment. */

@@ -20,6 +20,7 @@ struct server {
     const struct server_options *options;
     struct loop *loop;
     struct memory_store memory;
+    struct fleet *fleet;           /* may be NULL */
     struct state_file *state_file; /* may be NULL */
     struct reloader reloader;
     struct crew *crew;
@@ -55,8 +56,7 @@ static void reload_now(struct server *server) {
 
 static void on_chores(struct timer *timer) {
     struct server *server = CONTAINER_OF(timer, struct server, chores);
-    lg_table_sweep(server->memory.table, SLOTS_SWEPT_EACH_TIME,
-                   steady_clock_now(server->memory.clock));
+    lg_table_sweep(server->memory.table, SLOTS_SWEPT_EACH_TIME, memory_store_now(&server->memory));
     reloader_tidy(&server->reloader);
     if (server->options->watch && reloader_sees_change(&server->reloader))
         reload_now(server);
@@ -66,7 +66,8 @@ static void on_chores(struct timer *timer) {
 static void on_drain_check(struct timer *timer) {
     struct server *server = CONTAINER_OF(timer, struct server, drain);
     size_t connections = crew_connections(server->crew);
-    if (connections > 0 && loop_now(server->loop) < server->drain_deadline_us) {
+    bool is_busy = connections > 0 || (server->fleet && !fleet_is_settled(server->fleet));
+    if (is_busy && loop_now(server->loop) < server->drain_deadline_us) {
         timer_set(server->loop, timer, loop_now(server->loop) + DRAIN_CHECK_EVERY);
         return;
     }
@@ -130,13 +131,16 @@ static bool open_store(struct server *server) {
         log_line("cannot make the store: %s", lg_strerror(status));
         return false;
     }
+    if (settings->redis)
+        server->fleet = fleet_new(settings->redis, settings->secret,
+                                  server->reloader.current->redis_tls, &server->memory);
     if (settings->state_file)
         server->state_file = state_file_open(settings->state_file, &server->memory);
     return server->state_file || !settings->state_file;
 }
 
 static bool serve(struct server *server) {
-    server->crew = crew_start(server->reloader.current, &server->memory.store);
+    server->crew = crew_start(server->reloader.current, &server->memory, server->fleet);
     if (!server->crew)
         return false;
     server->saved_at_us = g_get_monotonic_time();
@@ -189,6 +193,7 @@ enum server_result server_run(const struct server_options *options, GPtrArray *e
         result = open_store(&server) && serve(&server) ? SERVER_STOPPED : SERVER_FAILED;
     }
     state_file_close(server.state_file);
+    fleet_free(server.fleet);
     memory_store_close(&server.memory);
     reloader_end(&server.reloader);
     loop_close(server.loop, &server.signals);

@@ -74,7 +74,7 @@ static bool set_aside(const struct state_file *file, const char *damage) {
 
 static void restore(struct state_file *file, const struct header *header, struct span records) {
     struct table *table = file->memory->table;
-    int64_t now_us = steady_clock_now(file->memory->clock);
+    int64_t now_us = memory_store_now(file->memory);
     /* Only the wall clock knows how long we were down. If it went back, no time has passed. */
     int64_t down_us = MAX(g_get_real_time() - (int64_t)GUINT64_FROM_LE(header->wall_us), 0);
     int64_t shift_us = now_us - down_us - (int64_t)GUINT64_FROM_LE(header->steady_us);
@@ -177,7 +177,7 @@ static bool write_summed(FILE *out, crypto_generichash_state *checksum, const vo
 
 /* A part at a time, since a copy of the whole table would double the memory. */
 static bool write_content(FILE *out, struct memory_store *memory) {
-    int64_t now_us = steady_clock_now(memory->clock);
+    int64_t now_us = memory_store_now(memory);
     struct header header = {.version = GUINT64_TO_LE(FORMAT_VERSION),
                             .steady_us = GUINT64_TO_LE(now_us),
                             .wall_us = GUINT64_TO_LE(g_get_real_time())};

@@ -29,6 +29,11 @@ RULES = """
 
 
 @pytest.fixture
+def store(any_store):
+    return any_store
+
+
+@pytest.fixture
 def node(service):
     return service(RULES)
 
@@ -173,7 +178,8 @@ BAD_CALLS = [
     ("check", '{"rule": "three", "key": "a"', 400, "not valid JSON"),
     ("check", '{"rule": "three", "key": "a", "key": "b"}', 400, "duplicate"),
     ("check", b'{"rule": "three", "key": "\xff"}', 400, "not valid JSON"),
-    ("check", "[" * 100_000, 400, "depth"),
+    ("check", "[" * 10_000, 400, "depth"),
+    ("check", {"checks": [{}] * 200_000}, 400, "too many values"),
     ("check", [], 400, "object"),
     ("check", {"key": "a"}, 400, "rule"),
     ("check", {"rule": 'no"\n\\', "key": "a"}, 404, 'no"'),

@@ -39,6 +39,11 @@ CONFIG = """
 """
 
 
+@pytest.fixture
+def store(any_store):
+    return any_store
+
+
 class Invalid(Exception):
     pass
 
@@ -173,6 +178,15 @@ def test_a_limit_may_name_an_algorithm(ask):
     answers = [ask("bucket=a") for _ in range(3)]
     assert [answer["overallCode"] for answer in answers] == ["OK", "OK", "OVER_LIMIT"]
     assert 1700 < int(answers[2]["statuses"][0]["durationUntilReset"][:-1]) <= 1800
+
+
+def test_a_cost_reported_afterwards_limits_only_if_refused_hits_count(start):
+    for options, expected in ("", "OK"), ("count_refused: true", "OVER_LIMIT"):
+        node = start(options)
+        for hits in 10, 10:
+            node.send(request(descriptor(f"user=a{expected}", hitsAddend=hits)))
+        assert node.send(request(descriptor(f"user=a{expected}", hitsAddend=0))
+                         )["overallCode"] == expected
 
 
 def test_response_headers_are_optional(start):

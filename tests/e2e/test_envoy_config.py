@@ -69,7 +69,7 @@ def test_a_reload_keeps_usage_and_a_bad_file_keeps_the_old_config(service, folde
     (folder / ".hidden.yaml").write_text("[")
     (folder / "notes.txt").write_text("[")
     node = service(GRPC)
-    assert remaining(node) == 4
+    assert remaining(node) == 4 and "notes.txt is not read" in node.log
     (folder / "a.yaml").write_text(limited("d", 10))
     (folder / "b.yaml").write_text(limited("e", 10))
     assert "reloaded" in node.reload()

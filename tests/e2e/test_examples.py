@@ -9,6 +9,7 @@ import pytest
 from harness import BUILD, ROOT
 from harness.client import wait_until
 from harness.gateway import lifeguard
+from harness.redis_servers import Redis
 from harness.upstreams import Scripted, response
 
 EXAMPLES = ROOT / "examples"
@@ -88,6 +89,17 @@ def test_outgoing(example, app):
     wait_until(lambda: len(app.arrivals) == 5)
     assert all(arrival - start >= i / 10 for i, arrival in enumerate(sorted(app.arrivals)))
     assert [client.read().status for client in clients] == [200] * 5
+
+
+def test_fleet(example, app, start_upstream, tmp_path):
+    server = start_upstream(Redis, tmp_path)
+    nodes = [example("fleet", app, REDIS_URL=server.url) for _ in range(2)]
+    for node in nodes:
+        node.await_log("connected to Redis")
+    assert sum(node.passes(2, "/sms", "POST") for node in nodes) == 3
+    server.kill()
+    assert [nodes[0].request(path, "POST", source="127.0.0.2").status
+            for path in ("/", "/sms")] == [200, 503]
 
 
 def output_of(*command):

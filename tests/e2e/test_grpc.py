@@ -6,6 +6,7 @@ import subprocess
 import grpc
 import h2.connection
 import h2.events
+import h2.settings
 import pytest
 
 from harness.envoy import METHOD, PROTOS, Envoy, decode, encode, request
@@ -123,6 +124,15 @@ def test_what_is_not_http2_is_closed_and_slow_calls_time_out(service):
         assert b"HTTP/1.1" not in client.ask("/").input.read()
     client = Frames(node)
     assert client.answer(client.begin(b"\0\0"), end=False)["grpc-status"] == "4"
+    with pytest.raises(AssertionError, match="has ended"):
+        while True:
+            client.listen()
+
+
+def test_a_watch_that_is_never_read_is_closed(service):
+    client = Frames(service(GRPC + "timeouts: {request: 100ms, transfer: 100ms}"))
+    client.http2.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 0})
+    client.http2.end_stream(client.begin(framed(b""), path="/grpc.health.v1.Health/Watch"))
     with pytest.raises(AssertionError, match="has ended"):
         while True:
             client.listen()

@@ -12,6 +12,11 @@ from harness.clock import WallClock
 from harness.upstreams import Scripted, response
 
 
+@pytest.fixture
+def store(any_store):
+    return any_store
+
+
 def test_flags_alone_protect_nginx_from_curl(launch, nginx):
     gateway = launch("--upstream", nginx.url, "--limit", "100/minute", "--listen", "0")
     output = subprocess.run(["curl", "-s", "--noproxy", "*", "-w", r"\n%{http_code}\n",
@@ -160,7 +165,7 @@ def test_cors_origins_may_read_our_answers(serve, app):
 
 @pytest.mark.plain_build
 @pytest.mark.parametrize("days", [-2, 2])
-def test_a_step_of_the_wall_clock_neither_refills_nor_locks_out(serve, tmp_path, days):
+def test_a_step_of_the_wall_clock_neither_refills_nor_locks_out(serve, store, tmp_path, days):
     clock = WallClock(tmp_path)
     gateway = serve("rules: [{name: a, limit: 1/hour, burst: 10}]", env=clock.env)
     assert gateway.passes(3) == 3
@@ -168,7 +173,8 @@ def test_a_step_of_the_wall_clock_neither_refills_nor_locks_out(serve, tmp_path,
     assert gateway.passes(10) == 7
     answer = gateway.request()
     assert 3500 < int(answer["Retry-After"]) <= 3600
-    assert abs(int(answer["X-RateLimit-Reset"]) - (time.time() + days * 86400 + 36000)) < 100
+    now = time.time() + (0 if store else days * 86400)  # with Redis, its clock alone counts
+    assert abs(int(answer["X-RateLimit-Reset"]) - (now + 36000)) < 100
 
 
 def send_keys(gateway, keys):

@@ -6,6 +6,11 @@ import pytest
 from harness.client import wait_until
 
 
+@pytest.fixture
+def store(any_store):
+    return any_store
+
+
 def queue_rule(numbers):
     return f"""
         rules:

@@ -18,6 +18,11 @@ RULES = """
 
 
 @pytest.fixture
+def store(any_store):
+    return any_store
+
+
+@pytest.fixture
 def node(service):
     return service(RULES)
 

@@ -13,6 +13,11 @@ JSON = {"Content-Type": "application/json; charset=UTF-8"}
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 
+@pytest.fixture
+def store(any_store):
+    return any_store
+
+
 def with_probe(upstream, rule, extra=""):
     """/probe meets the rule too, but is answered by the gateway itself."""
     return f"""

@@ -18,9 +18,11 @@ def lifeguard(*arguments, env=None, cwd=None):
                           env={**os.environ, **(env or {})}, timeout=PATIENCE)
 
 
-def policy_text(text, upstream="demo"):
-    """Adds a gateway on a free port, unless the text has its own."""
+def policy_text(text, upstream="demo", store=""):
+    """Adds a gateway on a free port, and the store, unless the text has its own."""
     text = textwrap.dedent(text)
+    if not re.search("^store:", text, re.M):
+        text += store
     if re.search("^gateway:", text, re.M):
         return text
     return f"gateway: {{listen: 0, upstream: '{upstream}'}}\n{text}"
@@ -80,6 +82,10 @@ class Gateway:
         statuses = self.statuses(count, *args, **kwargs)
         assert set(statuses) <= {200, 429}
         return statuses.count(200)
+
+    def allowed(self, count, rule, key):
+        """How many of these checks pass."""
+        return sum(self.call("check", rule, key)["allowed"] for _ in range(count))
 
     def reload(self):
         """Returns what it logged."""

@@ -11,7 +11,8 @@ DAY = 86400 * 10**6
 CENTURY = 36525 * DAY
 
 Limit = namedtuple("Limit", "algorithm count capacity period")
-Check = namedtuple("Check", "operation limit client cost charged_at", defaults=[ANY_TIME])
+Check = namedtuple("Check", "operation limit client cost charged_at shadow ban lease max_delay",
+                   defaults=[ANY_TIME, 0, 0, 0, NEVER])
 Verdict = namedtuple("Verdict", "allowed remaining retry_after reset_after delay at")
 
 

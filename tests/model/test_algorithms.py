@@ -1,6 +1,7 @@
-"""Seeded timelines must give the same numbers from the store as from the model."""
+"""Seeded timelines must give the same numbers from both stores as from the model."""
 import random
 import subprocess
+import uuid
 
 import pytest
 
@@ -8,18 +9,27 @@ from harness import BUILD
 from model import (ANY_TIME, CENTURY, CHARGE, DAY, LEAKY_BUCKET, MAX_AMOUNT, NEVER, PEEK, REFUND,
                    RESET, SLIDING_LOG, TAKE, Check, Limit, Model, Verdict)
 
-LAST_TIME = 2**53 - 1
+# The year 2254: in Redis, the end of a window must still be exact in a double.
+LAST_TIME = 2**53 - 366 * DAY
+QUOTA, IN_FLIGHT = 5, 6
+RELEASE, RENEW, BAN, UNBAN = 4, 5, 7, 8
 ALGORITHMS = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_counter"]
 
 
-def run_in_store(timeline):
+@pytest.fixture(params=["memory", "redis"])
+def store(request, shared_redis):
+    return shared_redis if request.param == "redis" else None
+
+
+def run_in_store(timeline, redis):
     lines = []
     for now, checks in timeline:
         numbers = [now, len(checks)]
         for check in checks:
-            numbers += [check.operation, *check.limit, check.client, check.cost, check.charged_at]
+            numbers += [check.operation, *check.limit, *check[2:]]
         lines.append(" ".join(map(str, numbers)) + "\n")
-    output = subprocess.run([BUILD / "tests/timeline"], input="".join(lines), text=True,
+    arguments = [str(redis.port), str(uuid.uuid4())] if redis else []
+    output = subprocess.run([BUILD / "tests/timeline", *arguments], input="".join(lines), text=True,
                             stdout=subprocess.PIPE, check=True, timeout=60).stdout
     rows = [list(map(int, line.split())) for line in output.splitlines()]
     assert len(rows) == len(timeline)
@@ -90,9 +100,9 @@ def make_timeline(rng, limits):
     return timeline, expected, edges
 
 
-def compare(rng, limits):
+def compare(rng, limits, store):
     timeline, expected, edges = make_timeline(rng, limits)
-    answers = run_in_store(timeline)
+    answers = run_in_store(timeline, store)
     for index, (got, wanted) in enumerate(zip(answers, expected)):
         assert got == wanted, f"step {index} of {timeline[:index + 1]}"
     for index in edges:
@@ -102,21 +112,63 @@ def compare(rng, limits):
 
 
 @pytest.mark.parametrize("algorithm", range(5), ids=ALGORITHMS)
-def test_one_limit_agrees_with_the_model_and_retry_after_is_exact(algorithm):
+def test_one_limit_agrees_with_the_model_and_retry_after_is_exact(algorithm, store):
     rng = random.Random(algorithm)
-    assert sum(compare(rng, [any_limit(rng, algorithm)]) for _ in range(100)) > 100
+    assert sum(compare(rng, [any_limit(rng, algorithm)], store) for _ in range(100)) > 100
 
 
-def test_several_limits_pass_all_or_spend_from_none():
+def test_several_limits_pass_all_or_spend_from_none(store):
     rng = random.Random(5)
     edges = 0
     for _ in range(80):
-        edges += compare(rng, [any_limit(rng, algorithm) for algorithm in rng.sample(range(5), 3)])
+        limits = [any_limit(rng, algorithm) for algorithm in rng.sample(range(5), 3)]
+        edges += compare(rng, limits, store)
     assert edges > 40
 
 
-def test_a_log_charged_far_beyond_its_room_still_gives_exact_waits():
+def test_a_log_charged_far_beyond_its_room_still_gives_exact_waits(store):
     limit = Limit(SLIDING_LOG, 10_000, 10_000, 10**6)
     timeline = [(now, [Check(CHARGE, limit, 0, 1)]) for now in range(20_000)]
     timeline.append((20_000, [Check(TAKE, limit, 0, 1)]))
-    assert run_in_store(timeline)[-1] == [Verdict(False, 0, 990_000, 999_999, 0, 20_000)]
+    assert run_in_store(timeline, store)[-1] == [Verdict(False, 0, 990_000, 999_999, 0, 20_000)]
+
+
+def any_check(rng, now, limit, bans):
+    """Also what the model lacks: quotas, slots, bans, shadows and the longest delay."""
+    client, shadow, ban = rng.randrange(2), int(rng.random() < 0.2), bans[limit]
+    if limit.algorithm == IN_FLIGHT:
+        operation = rng.choice([TAKE] * 6 + [PEEK, RELEASE, RELEASE, RENEW, RESET])
+        lease = rng.choice([1, 2, 256, 2**32, 2**40 - 1])
+        return Check(operation, limit, client, 1, 0, shadow, ban, lease)
+    operation = rng.choice([TAKE] * 20 + [PEEK, CHARGE, CHARGE, REFUND, REFUND, RESET, BAN, UNBAN])
+    charged_at = rng.choice([ANY_TIME, now - rng.randrange(2 * limit.period)])
+    return Check(operation, limit, client, any_cost(rng, limit), charged_at, shadow,
+                 ban or (operation == BAN) * limit.period, 0, rng.choice([NEVER, limit.period]))
+
+
+def test_redis_agrees_with_memory_on_everything_else(shared_redis):
+    rng, refusals = random.Random(6), 0
+    for _ in range(150):
+        limits = [any_limit(rng, rng.randrange(5)), Limit(IN_FLIGHT, 3, 3, rng.randint(1000, DAY)),
+                  Limit(QUOTA, *[any_scale(rng, 0, MAX_AMOUNT)] * 2, DAY)]
+        bans = {limit: rng.choice([0, 0, 1000, limit.period]) for limit in limits}
+        now, timeline = 1_800_000_000 * 10**6, []
+        for _ in range(80):
+            checks = [any_check(rng, now, rng.choice(limits), bans) for _ in range(rng.randint(1, 3))]
+            timeline.append((now, [check._replace(operation=TAKE) for check in checks]
+                             if len(checks) > 1 else checks))
+            now += any_pause(rng, now, rng.choice(limits[:1] * 8 + limits))
+        for index, (got, wanted) in enumerate(zip(run_in_store(timeline, shared_redis),
+                                                  run_in_store(timeline, None))):
+            assert got == wanted, f"step {index} of {timeline[:index + 1]}"
+            refusals += not all(verdict.allowed for verdict in got)
+    assert 2000 < refusals < 10_000
+
+
+@pytest.mark.parametrize("algorithm", range(5), ids=ALGORITHMS)
+def test_a_step_back_of_the_clock_keeps_the_usage_and_locks_nobody_out(algorithm, store):
+    limit, now = Limit(algorithm, 10, 10, 10**7), 1_800_000_000 * 10**6
+    take = [Check(TAKE, limit, 0, 3)]
+    answers = run_in_store([(now, take), (now - 999_999, take), (now - 2 * DAY, take),
+                            (now - 2 * DAY + 2 * 10**7, take)], store)
+    assert [verdict.remaining for verdict, in answers] == [7, 4, 1, 7]

@@ -1,46 +1,123 @@
 /*
- * Runs checks from standard input against the memory store, for comparison with the model. A line
- * is a time, a number of checks, and for each: operation algorithm count capacity period client
- * cost charged_at. The answer is a line of: allowed remaining retry reset delay at, for each.
+ * Runs checks from standard input against a store, for comparison with the model. A line is a time,
+ * a number of checks, and for each the numbers that read_check() takes. The answer is a line of:
+ * allowed remaining retry reset delay at, for each.
+ *
+ * With a port, the store is the script in that Redis. Only its clock is replaced.
  */
+#include <hiredis/hiredis.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "memory/table.h"
+#include "redis/codec.h"
+
+#define MAX_CHECKS 8
+
+/* Keys end on the same clock, so one that ends too early shows as a wrong answer. */
+static const char CLOCK[] =
+    "local real, seconds, micros = redis, tonumber(ARGV[2]), tonumber(ARGV[3])\n"
+    "local redis = {call = function(command, ...)\n"
+    "  local a = {...}\n"
+    "  if command == 'TIME' then return {seconds, micros} end\n"
+    "  if command == 'SET' then return real.call('HSET', a[1], 'value', a[2], a[3], a[4]) end\n"
+    "  if command == 'DEL' then return real.call('DEL', a[1]) end\n"
+    "  for i, key in ipairs(a) do\n"
+    "    local stored = real.call('HMGET', key, 'value', 'PXAT')\n"
+    "    a[i] = stored[1] and stored[2] * 1000 > seconds * 1e6 + micros and stored[1]\n"
+    "  end\n"
+    "  return a\n"
+    "end}\n";
 
 static int64_t number(char **text) {
     return strtoll(*text, text, 10);
 }
 
-static void read_check(char **text, struct check *check, int64_t *client) {
-    *check = (struct check){.max_delay_us = LG_NEVER, .client = client};
-    check->client_size = sizeof *client;
+/* Here a quota's windows are multiples of its period. */
+static struct calendar_window window_at(int64_t now_us, int64_t period_us) {
+    int64_t start_us = now_us - now_us % period_us;
+    return (struct calendar_window){now_us, start_us, start_us + period_us, start_us - period_us,
+                                    start_us + 2 * period_us};
+}
+
+static void read_check(char **text, struct check *check, struct digest *client, int64_t now_us) {
+    *check = (struct check){.client = client, .client_size = sizeof *client};
     check->operation = (enum operation)number(text);
     check->rate.algorithm = (enum algorithm)number(text);
     check->rate.count = (uint64_t)number(text);
     check->rate.capacity = (uint64_t)number(text);
     check->rate.period_us = number(text);
-    *client = number(text);
+    *client = (struct digest){{(unsigned char)number(text)}};
     check->cost = (uint64_t)number(text);
     check->charged_at_us = number(text);
+    check->shadow = number(text);
+    check->ban_us = number(text);
+    check->lease = (uint64_t)number(text);
+    check->max_delay_us = number(text);
+    check->rate.window = window_at(now_us, check->rate.period_us);
     check->scope = lg_scope("", 0, check->rate.algorithm, check->rate.period_us);
 }
 
-int main(void) {
+static void fail(const char *why) {
+    fprintf(stderr, "%s\n", why);
+    exit(1);
+}
+
+static void run_in_redis(redisContext *redis, const char *script, const char *prefix,
+                         struct check *checks, size_t count, int64_t now_us) {
+    struct batch batch = {0};
+    struct buffer command = {0};
+    batch_add(&batch, prefix, checks, count, true);
+    char numbers[3][24];
+    snprintf(numbers[0], sizeof *numbers, "%zu", count);
+    snprintf(numbers[1], sizeof *numbers, "%" PRId64, now_us / LG_SECOND);
+    snprintf(numbers[2], sizeof *numbers, "%" PRId64, now_us % LG_SECOND);
+    command_begin(&command, count + 6);
+    command_add(&command, SPAN("EVALSHA"));
+    command_add(&command, span_of(script));
+    command_add(&command, span_of(numbers[0]));
+    buffer_add(&command, buffer_span(&batch.keys));
+    command_add(&command, buffer_span(&batch.input));
+    command_add(&command, span_of(numbers[1]));
+    command_add(&command, span_of(numbers[2]));
+    redisAppendFormattedCommand(redis, command.data, buffer_size(&command));
+    redisReply *reply = NULL;
+    if (redisGetReply(redis, (void **)&reply) != REDIS_OK || reply->type != REDIS_REPLY_STRING)
+        fail(reply ? reply->str : redis->errstr);
+    struct span answer = {reply->str, reply->len};
+    struct sighting sightings[MAX_CHECKS];
+    answer_cut_time(&answer, &now_us);
+    const char *error = answer_cut_decision(&answer, checks, sightings, count);
+    if (error)
+        fail(error);
+    freeReplyObject(reply);
+    buffer_free(&command);
+    batch_free(&batch);
+}
+
+int main(int argc, char **argv) {
     struct table *table;
-    if (lg_table_new(TABLE_DEFAULT_CAP, &table) != LG_OK)
-        return 1;
+    redisContext *redis = argc == 3 ? redisConnect("127.0.0.1", (int)number(&argv[1])) : NULL;
+    redisReply *script = redis ? redisCommand(redis, "SCRIPT LOAD %s%b", CLOCK, script_text().data,
+                                              script_text().size)
+                               : NULL;
+    if (lg_table_new(TABLE_DEFAULT_CAP, &table) != LG_OK ||
+        (redis && (!script || script->type != REDIS_REPLY_STRING)))
+        fail(script ? script->str : "there is no store");
     char line[4096];
     while (fgets(line, sizeof line, stdin)) {
         char *text = line;
         int64_t now_us = number(&text);
         size_t count = (size_t)number(&text);
-        struct check checks[8];
-        int64_t clients[8];
+        struct check checks[MAX_CHECKS];
+        struct digest clients[MAX_CHECKS];
         for (size_t i = 0; i < count; i++)
-            read_check(&text, &checks[i], &clients[i]);
-        lg_table_run(table, checks, count, now_us);
+            read_check(&text, &checks[i], &clients[i], now_us);
+        if (redis)
+            run_in_redis(redis, script->str, argv[2], checks, count, now_us);
+        else
+            lg_table_run(table, checks, count, now_us);
         for (size_t i = 0; i < count; i++) {
             const struct verdict *v = &checks[i].verdict;
             printf("%d %" PRIu64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " ", v->allowed,
@@ -48,6 +125,8 @@ int main(void) {
         }
         putchar('\n');
     }
+    freeReplyObject(script);
+    redisFree(redis);
     lg_table_free(table);
     return 0;
 }

@@ -1,7 +1,11 @@
 #include "doors/api/api.h"
 
+#include "base/json_scan.h"
 #include "base/log.h"
 #include "doors/api/call.h"
+
+/* More than in 64 descriptors of 64 entries. */
+#define MAX_JSON_PARTS 16384
 
 static const struct {
     struct span path;
@@ -34,6 +38,11 @@ json_t *call_parse_body(struct call *call) {
     struct span text = buffer_span(&call->body.bytes);
     if (span_starts_nocase(text, SPAN("\xef\xbb\xbf")))
         text = span_after(text, 3);
+    if (text.size > MAX_JSON_PARTS && json_measure(text).parts > MAX_JSON_PARTS) {
+        call_refuse_format(call, 400, "bad_request",
+                           "The body has too many values; a call may have 64 checks.");
+        return NULL;
+    }
     json_error_t error;
     json_t *root = json_loadb(text.data, text.size,
                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
@@ -129,6 +138,7 @@ static void finish(struct http_exchange *exchange) {
     struct call *call = (struct call *)exchange;
     hold_end(&call->hold, exchange);
     whole_body_recycle(&call->body);
+    decision_begin(call_decision(call));
     edition_unpin(g_steal_pointer(&call->edition));
 }
 

@@ -3,33 +3,6 @@
 #include "doors/json.h"
 #include "engine/question.h"
 
-#define NUMBER_TEXT_SIZE 24
-
-struct key_texts {
-    struct span items[MAX_KEY_SOURCES];
-    char numbers[MAX_KEY_SOURCES][NUMBER_TEXT_SIZE];
-    size_t count;
-};
-
-static bool read_key(const json_t *key, struct key_texts *texts) {
-    texts->count = json_is_array(key) ? json_array_size(key) : key != NULL;
-    if (texts->count > MAX_KEY_SOURCES)
-        return false;
-    for (size_t i = 0; i < texts->count; i++) {
-        const json_t *item = json_is_array(key) ? json_array_get(key, i) : key;
-        if (json_is_integer(item)) {
-            g_snprintf(texts->numbers[i], NUMBER_TEXT_SIZE, "%" JSON_INTEGER_FORMAT,
-                       json_integer_value(item));
-            texts->items[i] = span_of(texts->numbers[i]);
-        } else if (json_is_string(item)) {
-            texts->items[i] = json_span(item);
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* Returns what is wrong, or NULL. */
 static const char *read_members(const json_t *object, struct question *question,
                                 struct key_texts *texts) {
@@ -38,7 +11,7 @@ static const char *read_members(const json_t *object, struct question *question,
     const json_t *at = json_given(object, "at");
     const json_t *lease = json_given(object, "lease");
     uint64_t charged_at_us = LG_ANY_TIME;
-    if (!read_key(json_given(object, "key"), texts))
+    if (!json_read_key(json_given(object, "key"), texts))
         return "'key' must be a string, or a list of up to 16 strings.";
     if (cost && !json_to_number(cost, LG_MAX_AMOUNT, &question->cost))
         return "'cost' must be a whole number from 0 to 10^12.";

@@ -3,6 +3,7 @@
 #include "doors/grpc/rpc.h"
 
 #define MAX_STREAMS 1024
+#define RESETS_A_SECOND 100000
 #define INPUT_LIMIT ((size_t)64 << 10)
 
 static struct span span_from(const uint8_t *bytes, size_t size) {
@@ -77,6 +78,10 @@ static void begin(struct session *session) {
     if (nghttp2_option_new(&options) != 0)
         g_error("out of memory");
     nghttp2_option_set_no_closed_streams(options, 1);
+#ifdef HAS_RESET_RATE_LIMIT
+    /* Envoy resets each call that times out, and on_begin_headers() bounds what that can cost. */
+    nghttp2_option_set_stream_reset_rate_limit(options, RESETS_A_SECOND, RESETS_A_SECOND);
+#endif
     if (nghttp2_session_server_new2(&connection->http2, door->callbacks, connection, options) != 0)
         g_error("out of memory");
     nghttp2_option_del(options);
@@ -126,26 +131,26 @@ static void say_goodbye(struct grpc_connection *connection) {
 static void watch_the_clock(struct grpc_connection *connection) {
     struct session *session = &connection->session;
     const struct stream_timeouts *timeouts = &session->server->timeouts;
+    bool is_draining = session->server->is_draining;
     for (GList *link = connection->rpcs.head; link; link = link->next) {
         struct rpc *rpc = link->data;
-        if (rpc->stage == RPC_STREAMING && session->server->is_draining)
+        if (rpc->stage == RPC_STREAMING && is_draining) {
+            rpc->began_us = session_now(session);
             rpc->method->drain(rpc);
-        if (rpc->stage == RPC_STREAMING)
-            continue;
-        if (!session_has_passed(session, rpc->began_us + timeouts->request_us)) {
-            if (!session->server->is_draining)
-                break;
-        } else if (rpc->stage == RPC_RECEIVING) {
-            rpc_fail(rpc, GRPC_DEADLINE_EXCEEDED, "the request took too long to arrive");
         }
-        if (rpc->stage == RPC_ANSWERED && !session->server->is_draining &&
-            session_has_passed(session,
-                               rpc->began_us + timeouts->request_us + timeouts->transfer_us))
+        if (rpc->stage == RPC_STREAMING && buffer_size(&rpc->bytes) == 0)
+            continue;
+        int64_t due_us = rpc->began_us + timeouts->request_us;
+        if (!session_has_passed(session, due_us) && !is_draining)
+            break;
+        if (rpc->stage == RPC_RECEIVING && session_now(session) >= due_us)
+            rpc_fail(rpc, GRPC_DEADLINE_EXCEEDED, "the request took too long to arrive");
+        if (rpc->stage != RPC_SERVING &&
+            session_has_passed(session, due_us + timeouts->transfer_us))
             connection->has_failed = true;
     }
-    if (session->server->is_draining ||
-        (!connection->rpcs.head &&
-         session_has_passed(session, connection->active_us + timeouts->idle_us)))
+    if (is_draining || (!connection->rpcs.head &&
+                        session_has_passed(session, connection->active_us + timeouts->idle_us)))
         say_goodbye(connection);
 }
 

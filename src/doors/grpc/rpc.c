@@ -4,7 +4,7 @@
 #include <endian.h>
 
 #define SPARE_RPCS 256
-/* Of requests that are still arriving on one connection. */
+/* Of requests that are arriving, or with the store, on one connection. */
 #define MAX_BUFFERED (4 * GRPC_MAX_MESSAGE)
 /* Enough for the largest valid request. A megabyte of empty descriptors would need far more. */
 #define ARENA_SIZE (4 * GRPC_MAX_MESSAGE)
@@ -38,6 +38,16 @@ static void drop_request(struct rpc *rpc) {
     rpc->connection->buffered -= rpc->counted;
     rpc->counted = 0;
     buffer_recycle(&rpc->bytes);
+    decision_begin(&rpc->envoy.decision);
+}
+
+bool rpc_count_bytes(struct rpc *rpc, size_t size) {
+    rpc->counted += size;
+    rpc->connection->buffered += size;
+    if (rpc->connection->buffered <= MAX_BUFFERED)
+        return true;
+    rpc_fail(rpc, GRPC_RESOURCE_EXHAUSTED, "a connection may have 4 MiB of requests under way");
+    return false;
 }
 
 void rpc_free(struct rpc *rpc) {
@@ -164,16 +174,14 @@ void rpc_take_data(struct rpc *rpc, struct span data) {
     if (rpc->stage != RPC_RECEIVING || data.size == 0)
         return;
     buffer_add(&rpc->bytes, data);
-    rpc->counted += data.size;
-    rpc->connection->buffered += data.size;
     if (buffer_span(&rpc->bytes).data[0] != 0)
         rpc_fail(rpc, GRPC_UNIMPLEMENTED, "messages must not be compressed");
     else if (announced_size(rpc) > GRPC_PREFIX_SIZE + GRPC_MAX_MESSAGE)
         rpc_fail(rpc, GRPC_RESOURCE_EXHAUSTED, "a message may have up to 1 MiB");
     else if (buffer_size(&rpc->bytes) > announced_size(rpc))
         rpc_fail(rpc, GRPC_INTERNAL, "this method takes one message");
-    else if (rpc->connection->buffered > MAX_BUFFERED)
-        rpc_fail(rpc, GRPC_RESOURCE_EXHAUSTED, "a connection may have 4 MiB of requests arriving");
+    else
+        rpc_count_bytes(rpc, data.size);
 }
 
 static void *allocate(void *context, size_t size) {

@@ -92,3 +92,5 @@ void rpc_free(struct rpc *rpc);
 /* In rpc.c, for the services. After the last message or a failure, `rpc` may be gone. */
 void rpc_send(struct rpc *rpc, const ProtobufCMessage *message, bool is_last);
 void rpc_fail(struct rpc *rpc, enum grpc_status status, const char *message);
+/* Counts what the call holds until it answers. If that is too much, it fails the call. */
+bool rpc_count_bytes(struct rpc *rpc, size_t size);

@@ -105,7 +105,8 @@ static void should_rate_limit(struct rpc *rpc, const ProtobufCMessage *message) 
     envoy_end(call);
     if (call->error)
         rpc_fail(rpc, GRPC_INVALID_ARGUMENT, call->error);
-    else if (engine_decide(engine, &call->decision, on_store_answer))
+    else if (rpc_count_bytes(rpc, buffer_size(&call->decision.clients)) &&
+             engine_decide(engine, &call->decision, on_store_answer))
         answer(rpc);
 }
 

@@ -15,7 +15,7 @@ struct client {
     bool is_midway;
 
     GQueue pending; /* of struct query, in the order of their commands */
-    size_t held;    /* bytes of replies that wait behind those */
+    size_t held;    /* bytes of their keys, and of the replies that wait behind them */
 
     bool is_queueing; /* between MULTI and EXEC */
     bool queueing_failed;

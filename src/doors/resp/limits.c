@@ -125,7 +125,10 @@ void run_delete(struct client *client, const struct span *arguments, size_t coun
         peek->operation = OPERATION_PEEK;
         peek->shadow = true;
         peek->cost = 1;
-        add_throttle_check(client, decision, arguments[i], probe)->operation = OPERATION_RESET;
+        struct check *reset = add_throttle_check(client, decision, arguments[i], probe);
+        reset->operation = OPERATION_RESET;
+        if (reset->sharing.on_failure == ON_FAILURE_OPEN)
+            reset->sharing.on_failure = ON_FAILURE_CLOSED; /* or it would claim to have deleted */
     }
     client_ask(client, write_deleted);
 }
@@ -148,15 +151,14 @@ static void write_check(struct buffer *out, const struct decision *decision) {
 
 /* Returns what is wrong, or NULL. A combination is written as a JSON list. */
 static const char *ask_check(struct client *client, struct question question, struct span key) {
-    struct span texts[MAX_KEY_SOURCES] = {key};
+    struct key_texts texts;
     json_auto_t *list = NULL;
-    question.key = texts;
+    question.key = &key;
     question.key_size = 1;
     if (question.rule->key.source_count > 1) {
         list = json_loadb(key.data, MIN(key.size, 8 * MAX_KEY_SIZE), JSON_ALLOW_NUL, NULL);
-        question.key_size = json_array_size(list);
-        for (size_t i = 0; i < MIN(question.key_size, MAX_KEY_SOURCES); i++)
-            texts[i] = json_span(json_array_get(list, i));
+        question.key = texts.items;
+        question.key_size = json_read_key(list, &texts) ? texts.count : 0;
     }
     struct rejection rejection = engine_ask(client_station(client)->engine, client_policy(client),
                                             &question, client_begin_query(client));

@@ -65,7 +65,8 @@ void client_ask(struct client *client, query_writer *write) {
         return;
     }
     struct query *last = g_queue_peek_tail(&client->pending);
-    client->held += last ? buffer_size(&last->later_replies) : 0;
+    client->held +=
+        buffer_size(&query->decision.clients) + (last ? buffer_size(&last->later_replies) : 0);
     query->client = client;
     query->edition = edition_pin(station);
     query->is_answered = false;
@@ -76,6 +77,8 @@ static void drop_first_query(struct client *client) {
     struct query *query = g_queue_pop_head_link(&client->pending)->data;
     GQueue *spares = &door_of(client)->spares;
     client->held -= client->pending.head ? buffer_size(&query->later_replies) : 0;
+    client->held -= buffer_size(&query->decision.clients);
+    decision_begin(&query->decision);
     buffer_recycle(&query->later_replies);
     edition_unpin(query->edition);
     if (spares->length < SPARE_QUERIES)

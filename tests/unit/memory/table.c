@@ -77,7 +77,7 @@ TEST(bans_and_leases_outlast_a_flood_of_spent_clients) {
     run(banning, OPERATION_TAKE, 0);
     run(lease, OPERATION_TAKE, 0);
     flood(check_of(ALGORITHM_FIXED_WINDOW, 1, LG_DAY), 0, 80000);
-    assert_true(run(banning, OPERATION_PEEK, 0).banned);
+    assert_true(run(banning, OPERATION_PEEK, 0).banned_us);
     assert_int_equal(run(lease, OPERATION_PEEK, 0).remaining, 99);
 }
 
@@ -135,17 +135,20 @@ TEST(a_ban_is_not_extended_by_attempts_and_a_reset_lifts_it) {
     now++;
     assert_true(run(check, OPERATION_TAKE, 0).allowed);
     check.cost = 2;
-    assert_false(run(check, OPERATION_TAKE, 2).banned);
+    assert_false(run(check, OPERATION_TAKE, 2).banned_us);
 }
 
 TEST(a_quota_only_rolls_forward) {
     struct check check = check_of(ALGORITHM_QUOTA, 1, LG_DAY);
-    check.rate.window = (struct calendar_window){START + LG_HOUR, START, START + LG_DAY};
+    check.rate.window = (struct calendar_window){
+        .now_us = START + LG_HOUR, .start_us = START, .end_us = START + LG_DAY};
     int64_t charged_at = run(check, OPERATION_TAKE, 0).at_us;
-    check.rate.window = (struct calendar_window){START - LG_HOUR, START - LG_DAY, START};
+    check.rate.window = (struct calendar_window){
+        .now_us = START - LG_HOUR, .start_us = START - LG_DAY, .end_us = START};
     assert_int_equal(run(check, OPERATION_TAKE, 0).retry_after_us, 25 * LG_HOUR);
     int64_t tomorrow = START + LG_DAY;
-    check.rate.window = (struct calendar_window){tomorrow, tomorrow, tomorrow + LG_DAY};
+    check.rate.window = (struct calendar_window){
+        .now_us = tomorrow, .start_us = tomorrow, .end_us = tomorrow + LG_DAY};
     assert_true(run(check, OPERATION_TAKE, 0).allowed);
     check.charged_at_us = charged_at;
     assert_int_equal(run(check, OPERATION_REFUND, 0).remaining, 0);

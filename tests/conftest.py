@@ -1,8 +1,10 @@
 import textwrap
+import uuid
 
 import pytest
 
 from harness.gateway import Gateway, lifeguard, policy_text
+from harness.redis_servers import Redis
 from harness.upstreams import Nginx, Scripted, response
 
 
@@ -27,9 +29,15 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def serve(launch, policy_path):
+def store():
+    """The policy's `store` section. A module takes `any_store` for it to run on both."""
+    return ""
+
+
+@pytest.fixture
+def serve(launch, policy_path, store):
     def start(text="", upstream="demo", flags=(), **options):
-        policy_path.write_text(policy_text(text, getattr(upstream, "url", upstream)))
+        policy_path.write_text(policy_text(text, getattr(upstream, "url", upstream), store))
         return launch(policy_path, *flags, **options)
     return start
 
@@ -80,3 +88,17 @@ def service(serve):
     def start(text="", **options):
         return serve("api: {listen: 0}\nresp: {listen: 0}\n" + textwrap.dedent(text), **options)
     return start
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    server = Redis(tmp_path_factory.mktemp("shared"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["memory", "redis"])
+def any_store(request, shared_redis):
+    """A busy machine must not look like an outage, hence the timeout."""
+    return "" if request.param == "memory" else (
+        f"\nstore: {{redis: {{url: '{shared_redis.url}', prefix: {uuid.uuid4()}, timeout: 10s}}}}\n")

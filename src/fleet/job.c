@@ -1,0 +1,407 @@
+/*
+ * One call on the store, from start to answer. Checks that live in different places are asked one
+ * place after another, the narrowest first, and what was spent is given back if a later one
+ * refuses.
+ */
+#include "base/log.h"
+#include "fleet/private.h"
+
+#define MAX_JOBS 100000
+#define SPARE_JOBS 1024
+#define LARGEST_SPARE_JOB 64
+
+/* In the order of asking. */
+enum source {
+    FROM_REDIS,
+    FROM_COPY,     /* a refund of what Redis never heard of */
+    FROM_ESTIMATE, /* an approximate take that has room set aside */
+};
+
+struct note {
+    uint32_t origin; /* its index in the call */
+    enum source source;
+    uint32_t place;
+    uint64_t breadth; /* of the widest check in its place */
+    unsigned generation;
+};
+
+enum purpose {
+    ANSWERING,
+    GIVING_BACK, /* the call has its verdicts, and only waits */
+    REPORTING,
+};
+
+struct job {
+    struct fleet_store *store;
+    struct store_call *call; /* NULL if nobody waits */
+    enum purpose purpose;
+    size_t count;
+    size_t room;
+    struct digest *digests; /* in the call's order; the rest are in the order of asking */
+    struct note *notes;
+    struct check *checks;
+    struct sighting *sightings;
+
+    struct part part;
+    bool passes;
+    bool is_exact; /* Redis answered every part */
+    bool only_takes;
+    struct refusal_key key;
+    int64_t began_us;
+    int64_t deadline_us;
+    GList place;
+};
+
+static struct job *job_new(struct fleet_store *store, size_t count, enum purpose purpose) {
+    GList *spare = g_queue_pop_head_link(&store->spare_jobs);
+    struct job *job = spare ? spare->data : g_new0(struct job, 1);
+    if (job->room < count) {
+        job->room = count;
+        job->digests = g_renew(struct digest, job->digests, count);
+        job->notes = g_renew(struct note, job->notes, count);
+        job->checks = g_renew(struct check, job->checks, count);
+        job->sightings = g_renew(struct sighting, job->sightings, count);
+    }
+    job->store = store;
+    job->call = NULL;
+    job->purpose = purpose;
+    job->count = count;
+    job->passes = job->is_exact = true;
+    job->only_takes = false;
+    job->began_us = g_get_monotonic_time();
+    job->deadline_us = job->began_us + store->fleet->settings->timeout_us;
+    job->place = (GList){.data = job};
+    return job;
+}
+
+static void job_free(struct job *job) {
+    g_free(job->digests);
+    g_free(job->notes);
+    g_free(job->checks);
+    g_free(job->sightings);
+    g_free(job);
+}
+
+static void job_recycle(struct job *job) {
+    if (job->store->spare_jobs.length < SPARE_JOBS && job->room <= LARGEST_SPARE_JOB)
+        g_queue_push_head_link(&job->store->spare_jobs, &job->place);
+    else
+        job_free(job);
+}
+
+void jobs_free(struct fleet_store *store) {
+    GQueue *queues[] = {&store->jobs, &store->abandoned_jobs, &store->spare_jobs};
+    for (size_t i = 0; i < G_N_ELEMENTS(queues); i++)
+        while (queues[i]->head)
+            job_free(g_queue_pop_head_link(queues[i])->data);
+}
+
+static int compare_notes(const void *first, const void *second) {
+    const struct note *a = first;
+    const struct note *b = second;
+    uint64_t left[] = {a->source, a->breadth, a->place, a->origin};
+    uint64_t right[] = {b->source, b->breadth, b->place, b->origin};
+    size_t i = 0;
+    while (i < 3 && left[i] == right[i])
+        i++;
+    return (left[i] > right[i]) - (left[i] < right[i]);
+}
+
+static size_t end_of_part(const struct job *job, size_t first) {
+    size_t end = first + 1;
+    while (end < job->count && job->notes[end].source == job->notes[first].source &&
+           job->notes[end].place == job->notes[first].place)
+        end++;
+    return end;
+}
+
+/* Between keys of one kind, the larger limit is taken for the wider. */
+static void order_parts(struct job *job, const struct check *checks) {
+    qsort(job->notes, job->count, sizeof *job->notes, compare_notes);
+    for (size_t first = 0, end; first < job->count; first = end) {
+        end = end_of_part(job, first);
+        uint64_t breadth = 0;
+        for (size_t i = first; i < end; i++) {
+            const struct check *check = &checks[job->notes[i].origin];
+            breadth = MAX(breadth, (uint64_t)check->sharing.breadth << 48 | check->rate.capacity);
+        }
+        for (size_t i = first; i < end; i++)
+            job->notes[i].breadth = breadth;
+    }
+    qsort(job->notes, job->count, sizeof *job->notes, compare_notes);
+}
+
+static enum source source_for(struct job *job, const struct check *check) {
+    if (check->operation == OPERATION_REFUND && check->verdict.is_local)
+        return FROM_COPY;
+    bool is_estimated = check->sharing.is_approximate && job->purpose != REPORTING &&
+                        estimate_reserve(job->store, check);
+    return is_estimated ? FROM_ESTIMATE : FROM_REDIS;
+}
+
+/* `job->digests` stand for the checks' clients. */
+static void plan(struct job *job, const struct check *checks) {
+    bool is_split = false;
+    for (uint32_t i = 0; i < job->count; i++) {
+        struct check check = checks[i];
+        check.client = &job->digests[i];
+        atomic_uint *generation = generation_of(job->store->fleet, &check);
+        if (!check_asks_for_room(&check))
+            ++*generation;
+        struct note *note = &job->notes[i];
+        *note = (struct note){i, source_for(job, &check),
+                              redis_place(job->store->redis, &job->digests[i]), 0, *generation};
+        is_split |= note->source != job->notes->source || note->place != job->notes->place;
+    }
+    if (is_split)
+        order_parts(job, checks);
+    for (size_t i = 0; i < job->count; i++) {
+        job->checks[i] = checks[job->notes[i].origin];
+        job->checks[i].client = &job->digests[job->notes[i].origin];
+        job->checks[i].client_size = sizeof(struct digest);
+    }
+    job->part = (struct part){.checks = job->checks, .sightings = job->sightings};
+}
+
+static void take_answer(struct job *job) {
+    struct fleet *fleet = job->store->fleet;
+    int64_t now_us = memory_store_now(fleet->memory);
+    for (size_t i = 0; i < job->part.count; i++) {
+        const struct check *check = &job->part.checks[i];
+        const struct sighting *seen = &job->part.sightings[i];
+        job->passes &= check->verdict.allowed || check->shadow;
+        if (seen->has_spent || !check_asks_for_room(check))
+            ++*generation_of(fleet, check);
+        if (check->sharing.is_approximate)
+            estimate_update(job->store, check, seen, job->purpose == REPORTING);
+        else if (check->sharing.on_failure == ON_FAILURE_LOCAL)
+            lg_table_adopt(fleet->memory->table, check, *seen, now_us);
+    }
+}
+
+static void do_without_redis(struct job *job, enum part_result why) {
+    struct part *part = &job->part;
+    job->is_exact = false;
+    if (job->purpose != REPORTING) {
+        bool passes = fallback_decide(job->store, part->checks, part->count, job->passes, why);
+        for (size_t i = 0; i < part->count; i++)
+            part->sightings[i].has_spent = passes && part->checks[i].operation == OPERATION_TAKE &&
+                                           part->checks[i].verdict.allowed &&
+                                           !part->checks[i].verdict.unknown;
+        job->passes = passes;
+    } else if (part->checks->sharing.is_approximate) {
+        estimate_update(job->store, part->checks, NULL, true);
+    } else if (why == PART_NOT_RUN) {
+        journal_add(job->store, part->checks);
+    }
+}
+
+static void fail_part(struct job *job, enum part_result why) {
+    job->store->fleet->health.errors++;
+    do_without_redis(job, why);
+}
+
+static void on_part_done(struct part *part, enum part_result result);
+
+/* Goes on with the parts after the present one. Returns false if one is with Redis. */
+static bool advance(struct job *job, bool has_time) {
+    struct fleet_store *store = job->store;
+    struct part *part = &job->part;
+    for (size_t first; (first = (size_t)(part->checks - job->checks) + part->count) < job->count;) {
+        *part = (struct part){.checks = job->checks + first,
+                              .sightings = job->sightings + first,
+                              .count = end_of_part(job, first) - first,
+                              .may_pass = job->passes,
+                              .done = on_part_done};
+        if (job->notes[first].source == FROM_ESTIMATE) {
+            for (size_t i = 0; i < part->count; i++) {
+                part->sightings[i].has_spent = false;
+                estimate_conclude(store, &part->checks[i], job->passes);
+            }
+        } else if (job->notes[first].source == FROM_COPY) {
+            do_without_redis(job, PART_MAY_HAVE_RUN);
+        } else if (store->jobs.length + store->abandoned_jobs.length >= MAX_JOBS) {
+            LOG_SELDOM("too many calls are waiting for Redis, so on_failure applies to more");
+            fail_part(job, PART_NOT_RUN);
+        } else if (has_time && redis_send(store->redis, part)) {
+            return false;
+        } else {
+            fail_part(job, PART_NOT_RUN);
+        }
+    }
+    return true;
+}
+
+static void enqueue(struct job *job) {
+    struct fleet_store *store = job->store;
+    GList *before = store->jobs.tail;
+    while (before && ((struct job *)before->data)->deadline_us > job->deadline_us)
+        before = before->prev;
+    g_queue_insert_after_link(&store->jobs, before, &job->place);
+    if (!before)
+        timer_set(store->loop, &store->deadline, job->deadline_us);
+    store->fleet->unsettled += !job->call;
+}
+
+static void dequeue(struct job *job) {
+    g_queue_unlink(&job->store->jobs, &job->place);
+    job->store->fleet->unsettled -= !job->call;
+}
+
+static void give_verdicts(const struct job *job) {
+    unsigned generations = 0;
+    for (size_t i = 0; i < job->count; i++) {
+        struct check *check = &job->call->checks[job->notes[i].origin];
+        check->verdict = job->checks[i].verdict;
+        check->rate.window = job->checks[i].rate.window;
+        if (!job->passes)
+            check->verdict.delay_us = 0;
+        if (!job->passes && job->sightings[i].has_spent)
+            check->verdict.remaining =
+                MIN(check->verdict.remaining + check->cost, check->rate.capacity);
+        generations += check->verdict.allowed || check->shadow ? 0 : job->notes[i].generation;
+    }
+    if (job->only_takes)
+        refusals_remember(job->store, job->key, job->passes || !job->is_exact ? NULL : job->call,
+                          generations, job->began_us);
+}
+
+/* Returns true if the job is still under way, and false if it is over and recycled. */
+static bool launch(struct job *job, const struct check *checks) {
+    plan(job, checks);
+    if (advance(job, true)) {
+        job_recycle(job);
+        return false;
+    }
+    enqueue(job);
+    return true;
+}
+
+/* Returns true if the caller is to wait for it, so that its next request finds the room again. */
+static bool give_back(const struct job *job) {
+    size_t count = 0;
+    for (size_t i = 0; i < job->count; i++)
+        count += job->sightings[i].has_spent;
+    if (count == 0)
+        return false;
+    struct job *undoing = job_new(job->store, count, GIVING_BACK);
+    g_autofree struct check *refunds = g_new(struct check, count);
+    for (size_t i = 0, next = 0; i < job->count; i++) {
+        if (!job->sightings[i].has_spent)
+            continue;
+        undoing->digests[next] = job->digests[job->notes[i].origin];
+        struct check *refund = &refunds[next++];
+        *refund = job->checks[i];
+        refund->operation =
+            refund->rate.algorithm == ALGORITHM_IN_FLIGHT ? OPERATION_RELEASE : OPERATION_REFUND;
+        refund->charged_at_us = refund->verdict.at_us;
+    }
+    bool has_time = job->deadline_us - undoing->began_us > undoing->began_us - job->began_us;
+    if (has_time && job->call) {
+        undoing->call = job->call;
+        undoing->deadline_us = job->deadline_us;
+    }
+    return launch(undoing, refunds) && has_time && job->call;
+}
+
+/* Every part is answered. Returns true if the caller has no more to wait for. */
+static bool conclude(const struct job *job) {
+    if (job->purpose != ANSWERING)
+        return true;
+    if (job->call)
+        give_verdicts(job);
+    return job->passes || !give_back(job);
+}
+
+static void on_part_done(struct part *part, enum part_result result) {
+    struct job *job = CONTAINER_OF(part, struct job, part);
+    if (part->is_abandoned) {
+        g_queue_unlink(&job->store->abandoned_jobs, &job->place);
+        job_recycle(job);
+        return;
+    }
+    if (result == PART_ANSWERED)
+        take_answer(job);
+    else
+        fail_part(job, result);
+    if (!advance(job, true))
+        return;
+    struct store_call *call = conclude(job) ? job->call : NULL;
+    dequeue(job);
+    job_recycle(job);
+    if (call)
+        call->done(call);
+}
+
+static void expire(struct job *job) {
+    struct fleet_store *store = job->store;
+    bool is_withdrawn = redis_abandon(store->redis, &job->part);
+    /* Redis may still hold the part, so the rest is done in a copy. */
+    struct job rest = *job;
+    fail_part(&rest, is_withdrawn ? PART_NOT_RUN : PART_MAY_HAVE_RUN);
+    advance(&rest, false);
+    struct store_call *call = conclude(&rest) ? job->call : NULL;
+    dequeue(job);
+    if (is_withdrawn)
+        job_recycle(job);
+    else
+        g_queue_push_tail_link(&store->abandoned_jobs, &job->place);
+    if (call)
+        call->done(call);
+}
+
+static int64_t first_deadline(struct fleet_store *store) {
+    const struct job *first = g_queue_peek_head(&store->jobs);
+    return first ? first->deadline_us : NO_DEADLINE;
+}
+
+void jobs_on_deadline(struct timer *timer) {
+    struct fleet_store *store = CONTAINER_OF(timer, struct fleet_store, deadline);
+    if (first_deadline(store) <= loop_now(store->loop))
+        redis_poll(store->redis);
+    while (first_deadline(store) <= loop_now(store->loop))
+        expire(store->jobs.head->data);
+    timer_set(store->loop, timer, first_deadline(store));
+}
+
+void job_report(struct fleet_store *store, const struct check *check) {
+    struct job *job = job_new(store, 1, REPORTING);
+    job->digests[0] = *(const struct digest *)check->client;
+    launch(job, check);
+}
+
+static struct span client_of(const struct check *check) {
+    return (struct span){check->client, check->client_size};
+}
+
+bool job_run(struct store *base, struct store_call *call) {
+    struct fleet_store *store = (struct fleet_store *)base;
+    if (!store->redis)
+        return true;
+    struct job *job = job_new(store, call->count, ANSWERING);
+    job->only_takes = call->done;
+    for (size_t i = 0; i < call->count; i++) {
+        const struct check *check = &call->checks[i];
+        bool is_same = i > 0 && span_equal(client_of(check), client_of(check - 1));
+        job->digests[i] =
+            is_same ? job->digests[i - 1] : digest_of(client_of(check), store->fleet->secret);
+        job->only_takes &= check->operation == OPERATION_TAKE;
+    }
+    call->clock_offset_us = 0;
+    if (job->only_takes) {
+        job->key = refusal_key_of(store, call, job->digests);
+        if (refusals_repeat(store, job->key, call, job->digests)) {
+            job_recycle(job);
+            return true;
+        }
+    }
+    job->call = call->done ? call : NULL;
+    plan(job, call->checks);
+    if (!advance(job, true)) {
+        enqueue(job);
+        return false;
+    }
+    bool is_answered = conclude(job);
+    job_recycle(job);
+    return is_answered;
+}

@@ -1,0 +1,484 @@
+-- Answers a batch of decisions on Redis's clock. It is src/core and src/memory/run.c over again, and
+-- the tests hold both to the same numbers. codec.c writes its input and reads its output, and
+-- docs/fleet.md has the format of the keys.
+
+local TAKE, PEEK, CHARGE, REFUND, RELEASE, RENEW, RESET, BAN, UNBAN = 0, 1, 2, 3, 4, 5, 6, 7, 8
+local LEAKY_BUCKET, QUOTA, IN_FLIGHT = 1, 5, 6
+local MAX_AMOUNT, CENTURY, SECOND, NEVER = 1e12, 36525 * 86400e6, 1e6, math.huge
+local MAX_LOG_ENTRIES = 16384
+-- A key's value: stamp, amount, extra, ban, the time at which all has ended; then any entries.
+local HEAD, HEAD_SIZE, ENTRY, ENTRY_SIZE = '<I7I5I6I7I7', 32, '<I7I5', 12
+
+local pack, unpack_from, min, max = struct.pack, struct.unpack, math.min, math.max
+local time = redis.call('TIME')
+local now = time[1] * SECOND + time[2]
+
+-- The quotient and remainder of a * b / c, for c below 2^46. A double holds only 53 bits, so a large
+-- product is built up six bits at a time. A quotient beyond 2^53 is merely huge.
+local function scale(a, b, c)
+  local product = a * b
+  if product < 2 ^ 52 then
+    local rest = product % c
+    return (product - rest) / c, rest
+  end
+  local low = math.fmod(a, c)
+  local whole, quotient, rest = (a - low) / c * b, 0, 0
+  for shift = 48, 0, -6 do
+    local sum = rest * 64 + low * (math.floor(b / 2 ^ shift) % 64)
+    rest = math.fmod(sum, c)
+    quotient = quotient * 64 + (sum - rest) / c
+  end
+  return whole + quotient, rest
+end
+
+-- Each algorithm has the methods of struct algorithm_methods. `c` is a counter and `k` a check, whose
+-- `detail` is a refund's time of charge, a lease, or a queue's longest delay. An algorithm's methods
+-- are made only in a call that needs them.
+local algorithms = {}
+
+local function amount_used(c)
+  return c.amount
+end
+
+local function bucket()
+  local function saturate(c, k)
+    if c.amount >= MAX_AMOUNT then
+      c.amount, c.extra = MAX_AMOUNT, 0
+    end
+    if (c.amount + 1) * k.period * 2 > k.count * CENTURY then
+      local amount, extra = scale(k.count, CENTURY, k.period)
+      if c.amount > amount or (c.amount == amount and c.extra > extra) then
+        c.amount, c.extra = amount, extra
+      end
+    end
+  end
+  local function lower(c, k, amount, extra)
+    amount, extra = c.amount - amount, min(c.extra, k.period - 1) - extra
+    if extra < 0 then
+      amount, extra = amount - 1, extra + k.period
+    end
+    if amount < 0 then
+      amount, extra = 0, 0
+    end
+    c.amount, c.extra = amount, extra
+  end
+  return {
+    age = function(c, k, to)
+      lower(c, k, scale(k.count, to - c.stamp, k.period))
+      saturate(c, k)
+    end,
+    used = function(c)
+      return c.extra > 0 and c.amount + 1 or c.amount
+    end,
+    wait = function(c, k, target)
+      local wait, rest = scale(c.amount - target, k.period, k.count)
+      rest = rest + c.extra + k.count - 1
+      return wait + (rest - rest % k.count) / k.count
+    end,
+    add = function(c, k)
+      c.amount = c.amount + k.cost
+      saturate(c, k)
+    end,
+    subtract = function(c, k)
+      lower(c, k, k.cost, 0)
+    end,
+  }
+end
+
+local function window_rest(c, k)
+  return k.period - c.stamp % k.period
+end
+
+local function add_to_sum(c, k)
+  c.amount = min(c.amount + k.cost, MAX_AMOUNT)
+end
+
+local function fixed_window()
+  return {
+    age = function(c, k, to)
+      if to - c.stamp >= window_rest(c, k) then
+        c.amount = 0
+      end
+    end,
+    used = amount_used,
+    wait = window_rest,
+    add = add_to_sum,
+    subtract = function(c, k)
+      if k.detail >= c.stamp - c.stamp % k.period then
+        c.amount = max(c.amount - k.cost, 0)
+      end
+    end,
+  }
+end
+
+local function quota()
+  return {
+    age = function(c, k)
+      if not k.ends then
+        error('the clocks of the node and of Redis are more than a quota apart', 0)
+      end
+      if now >= c.extra * SECOND then
+        c.amount, c.extra = 0, k.ends / SECOND
+      end
+    end,
+    used = amount_used,
+    wait = function(c)
+      return c.extra * SECOND - now
+    end,
+    add = add_to_sum,
+    subtract = function(c, k)
+      if k.detail >= k.starts then
+        c.amount = max(c.amount - k.cost, 0)
+      end
+    end,
+  }
+end
+
+local function sliding_counter()
+  local function used(c, k)
+    return c.amount + scale(c.extra, window_rest(c, k), k.period)
+  end
+  local function rest_at_weight(previous, target, k)
+    local rest, left_over = scale(target + 1, k.period, previous)
+    return left_over == 0 and rest - 1 or rest
+  end
+  return {
+    age = function(c, k, to)
+      local past_end = to - c.stamp - window_rest(c, k)
+      if past_end >= 0 then
+        c.amount, c.extra = 0, past_end < k.period and c.amount or 0
+      end
+    end,
+    rewind = function(c, k)
+      c.amount, c.extra = used(c, k), 0
+    end,
+    used = used,
+    wait = function(c, k, target)
+      if c.amount <= target then
+        return window_rest(c, k) - rest_at_weight(c.extra, target - c.amount, k)
+      end
+      return window_rest(c, k) + k.period - rest_at_weight(c.amount, target, k)
+    end,
+    add = function(c, k)
+      c.amount = c.amount + min(k.cost, MAX_AMOUNT - used(c, k))
+    end,
+    subtract = function(c, k)
+      local start, left = c.stamp - c.stamp % k.period, k.cost
+      if k.detail >= start then
+        c.amount, left = max(c.amount - left, 0), max(left - c.amount, 0)
+      end
+      if k.detail >= start - k.period then
+        c.extra = max(c.extra - left, 0)
+      end
+    end,
+  }
+end
+
+-- A ring is a string of entries, earliest end first. `at` is the offset of one, from 1.
+local function last_entry(c)
+  return #c.ring - ENTRY_SIZE + 1
+end
+
+local function wait_for_last(c)
+  return unpack_from(ENTRY, c.ring, last_entry(c)) - c.stamp
+end
+
+local function replace_entries(c, at, count, entries)
+  c.ring = c.ring:sub(1, at - 1) .. entries .. c.ring:sub(at + count * ENTRY_SIZE)
+end
+
+-- Returns the sum of the values that it drops.
+local function drop_ended(c, to)
+  local at, sum = 1, 0
+  while at <= #c.ring do
+    local ends, value = unpack_from(ENTRY, c.ring, at)
+    if ends > to then
+      break
+    end
+    at, sum = at + ENTRY_SIZE, sum + value
+  end
+  if at > 1 then
+    c.ring = c.ring:sub(at)
+  end
+  return sum
+end
+
+local function rewind_ring(c)
+  local entries = {}
+  for at = 1, #c.ring, ENTRY_SIZE do
+    local ends, value = unpack_from(ENTRY, c.ring, at)
+    entries[#entries + 1] = pack(ENTRY, ends - c.stamp + now, value)
+  end
+  c.ring = table.concat(entries)
+end
+
+local function sliding_log()
+  return {
+    age = function(c, _, to)
+      c.amount = c.amount - drop_ended(c, to)
+    end,
+    rewind = rewind_ring,
+    has_ring = true,
+    used = amount_used,
+    wait = function(c, _, target)
+      if target == 0 then
+        return wait_for_last(c)
+      end
+      local used, at, ends, value = c.amount, 1
+      repeat
+        ends, value, at = unpack_from(ENTRY, c.ring, at)
+        used = used - value
+      until used <= target
+      return ends - c.stamp
+    end,
+    add = function(c, k)
+      local ends, cost = c.stamp + k.period, min(k.cost, MAX_AMOUNT - c.amount)
+      if cost == 0 then
+        return
+      end
+      c.amount = c.amount + cost
+      if c.ring ~= '' and wait_for_last(c) == k.period then
+        local _, value = unpack_from(ENTRY, c.ring, last_entry(c))
+        replace_entries(c, last_entry(c), 1, pack(ENTRY, ends, value + cost))
+        return
+      end
+      c.ring = c.ring .. pack(ENTRY, ends, cost)
+      if #c.ring > MAX_LOG_ENTRIES * ENTRY_SIZE then
+        local _, oldest, at = unpack_from(ENTRY, c.ring)
+        local next_ends, value = unpack_from(ENTRY, c.ring, at)
+        replace_entries(c, 1, 2, pack(ENTRY, next_ends, oldest + value))
+      end
+    end,
+    subtract = function(c, k)
+      local left, at, emptied, remnant = k.cost, last_entry(c), 0, ''
+      while at >= 1 and left > 0 do
+        local ends, value = unpack_from(ENTRY, c.ring, at)
+        if ends - k.period <= k.detail then
+          remnant = value > left and pack(ENTRY, ends, value - left) or ''
+          emptied, left = emptied + 1, max(left - value, 0)
+        end
+        at = at - ENTRY_SIZE
+      end
+      c.amount = c.amount - (k.cost - left)
+      replace_entries(c, at + ENTRY_SIZE, emptied, remnant)
+    end,
+  }
+end
+
+local function leases()
+  return {
+    age = function(c, _, to)
+      drop_ended(c, to)
+    end,
+    rewind = rewind_ring,
+    has_ring = true,
+    used = function(c)
+      return #c.ring / ENTRY_SIZE
+    end,
+    wait = wait_for_last,
+    add = function(c, k)
+      local ends, at = c.stamp + k.period, #c.ring + 1
+      while at > 1 and unpack_from(ENTRY, c.ring, at - ENTRY_SIZE) > ends do
+        at = at - ENTRY_SIZE
+      end
+      replace_entries(c, at, 0, k.cost > 0 and pack(ENTRY, ends, k.detail) or '')
+    end,
+    subtract = function(c, k)
+      local name, found = pack('<I5', k.detail), 0
+      repeat
+        found = c.ring:find(name, found + 1, true)
+      until not found or (found + #name - 1) % ENTRY_SIZE == 0
+      if found then
+        replace_entries(c, found + #name - ENTRY_SIZE, 1, '')
+      end
+      return found
+    end,
+  }
+end
+
+local MAKERS = {[0] = bucket, bucket, fixed_window, sliding_log, sliding_counter, quota, leases}
+
+-- All keys are read before the first decision, and those that changed are written after the last.
+local values, expiries, changed = {}, {}, {}
+for first = 1, #KEYS, 1000 do
+  for i, value in ipairs(redis.call('MGET', unpack(KEYS, first, min(first + 999, #KEYS)))) do
+    values[KEYS[first + i - 1]] = value
+  end
+end
+
+local function open(k)
+  local value = values[k.key]
+  if not value or k.operation == RESET and (#value - HEAD_SIZE) % ENTRY_SIZE ~= 0 then
+    return {stamp = now, amount = 0, extra = 0, ban = 0, ends = 0, ring = '', is_changed = value}
+  end
+  if #value < HEAD_SIZE or (#value - HEAD_SIZE) % ENTRY_SIZE ~= 0 then
+    error('the key ' .. k.key .. ' holds something else than a counter', 0)
+  end
+  local stamp, amount, extra, ban, ends = unpack_from(HEAD, value)
+  return {stamp = stamp, amount = amount, extra = extra, ban = ban, ends = ends,
+          ring = #value > HEAD_SIZE and value:sub(HEAD_SIZE + 1) or '', is_changed = false}
+end
+
+local function advance(c, k)
+  if now < c.stamp - SECOND then
+    if k.algorithm.rewind then
+      k.algorithm.rewind(c, k)
+    end
+    c.stamp, c.is_changed = now, true
+  end
+  local to = now > c.stamp and now or c.stamp
+  k.algorithm.age(c, k, to)
+  if c.ban > 0 then
+    c.ban = max(c.ban - (to - c.stamp), 0)
+  end
+  c.stamp = to
+end
+
+local function judge(c, k, cost)
+  local used, wait, delay = k.algorithm.used(c, k), 0, 0
+  if cost > k.capacity then
+    wait = NEVER
+  elseif used + cost > k.capacity then
+    wait = k.kind == IN_FLIGHT and SECOND or k.algorithm.wait(c, k, k.capacity - cost)
+  end
+  if k.kind == LEAKY_BUCKET and used > 0 then
+    delay = k.algorithm.wait(c, k, 0)
+    wait = max(wait, delay - k.detail)
+  end
+  k.wait = c.ban > wait and c.ban or wait
+  k.delay = k.wait == 0 and delay or 0
+end
+
+local function apply(c, k)
+  local operation, algorithm = k.operation, k.algorithm
+  if operation == TAKE or operation == CHARGE then
+    algorithm.add(c, k)
+  elseif operation == REFUND or operation == RELEASE then
+    algorithm.subtract(c, k)
+  elseif operation == RENEW then
+    if algorithm.subtract(c, k) then
+      algorithm.add(c, k)
+    end
+  elseif operation == RESET then
+    c.amount, c.extra, c.ring, c.ban = 0, 0, '', 0
+  elseif operation == BAN or operation == UNBAN then
+    c.ban = operation == BAN and k.ban or 0
+  end
+  c.is_changed = true
+end
+
+local function conclude(c, k, passes)
+  local algorithm = k.algorithm
+  local used = algorithm.used(c, k)
+  local remaining = used < k.capacity and k.capacity - used or 0
+  local reset = used > 0 and algorithm.wait(c, k, 0) or 0
+  local is_refused = k.operation == TAKE and k.wait > 0 and k.wait < NEVER
+  if k.ban > 0 and c.ban == 0 and (is_refused or k.operation == CHARGE and remaining == 0) then
+    c.ban, c.is_changed = max(k.ban, k.wait), true
+  end
+  local amount, extra, at = c.amount, c.extra, k.kind == QUOTA and now or c.stamp
+  if algorithm.has_ring then
+    amount, extra = used, reset
+  end
+  if c.ban > 0 then
+    remaining, reset, k.wait = 0, max(reset, c.ban), k.wait > 0 and max(k.wait, c.ban) or 0
+  end
+  -- A refusal is written only under a new rate, so that the key lives as long as that needs.
+  c.is_changed = c.is_changed or is_refused and c.ends ~= at + reset
+  c.new_end = reset > 0 and at + reset or 0
+  return pack('<Bdddddddd', k.has_spent and 1 or 0, remaining, k.wait, reset, passes and k.delay or 0,
+              at, c.ban, amount, extra)
+end
+
+local function save(c, key)
+  c.is_changed = false
+  if c.new_end == 0 and not values[key] then
+    return
+  end
+  if not expiries[key] then
+    changed[#changed + 1] = key
+  end
+  expiries[key] = c.new_end
+  values[key] = c.new_end > 0 and pack(HEAD, c.stamp, c.amount, c.extra, c.ban, c.new_end) .. c.ring
+end
+
+-- The checks pass all or spend from none. Several on one counter need room for all their costs.
+local function decide(checks, count, passes)
+  local counters = count > 1 and {}
+  for i = 1, count do
+    local k = checks[i]
+    local c = counters and counters[k.key] or open(k)
+    if counters then
+      counters[k.key], c.asked = c, (c.asked or 0) + (k.operation <= PEEK and k.cost or 0)
+    end
+    k.counter = c
+    advance(c, k)
+  end
+  for i = 1, count do
+    local k = checks[i]
+    k.wait, k.delay = 0, 0
+    if k.operation <= PEEK then
+      judge(k.counter, k, k.counter.asked or k.cost)
+      passes = passes and (k.wait == 0 or k.is_shadow)
+    end
+  end
+  for i = 1, count do
+    local k = checks[i]
+    k.has_spent = k.operation == TAKE and passes and k.wait == 0
+    if k.has_spent or k.operation > PEEK then
+      apply(k.counter, k)
+    end
+  end
+  local answer = '+'
+  for i = 1, count do
+    answer = answer .. conclude(checks[i].counter, checks[i], passes)
+  end
+  for i = 1, count do
+    if checks[i].counter.is_changed then
+      save(checks[i].counter, checks[i].key)
+    end
+  end
+  return answer
+end
+
+local input, at, key_index = ARGV[1], 1, 0
+
+local function read_check(k)
+  local shadow
+  k.operation, k.kind, shadow, k.count, k.capacity, k.period, k.cost, k.ban, k.detail, at =
+      unpack_from('<BBBdddddd', input, at)
+  key_index = key_index + 1
+  k.key, k.is_shadow = KEYS[key_index], shadow == 1
+  algorithms[k.kind] = algorithms[k.kind] or MAKERS[k.kind]()
+  k.algorithm = algorithms[k.kind]
+  if k.kind == QUOTA then
+    local edges = {unpack_from('<dddd', input, at)}
+    at, k.starts, k.ends = edges[5], nil, nil
+    for i = 1, 3 do
+      if edges[i] <= now and now < edges[i + 1] then
+        k.starts, k.ends = edges[i], edges[i + 1]
+      end
+    end
+  end
+end
+
+local answers, checks = {pack('<d', now)}, {}
+while at <= #input do
+  local count, may_pass
+  count, may_pass, at = unpack_from('<I4B', input, at)
+  for i = 1, count do
+    checks[i] = checks[i] or {}
+    read_check(checks[i])
+  end
+  local is_answered, answer = pcall(decide, checks, count, may_pass == 1)
+  answers[#answers + 1] = is_answered and answer or '-' .. pack('s', (tostring(answer):gsub('%z', '')))
+end
+
+for _, key in ipairs(changed) do
+  if values[key] then
+    redis.call('SET', key, values[key], 'PXAT', string.format('%d', expiries[key] / 1000 + 1))
+  else
+    redis.call('DEL', key)
+  end
+end
+return table.concat(answers)

@@ -1,0 +1,141 @@
+"""What each node does while Redis refuses, hangs or is full, and when it is back."""
+import time
+
+import pytest
+import redis
+
+from harness.client import wait_until
+from harness.envoy import request
+
+RULES = """
+    rules:
+      - {name: local, key: given, limit: 5/hour}
+      - {name: open, key: given, limit: 0/hour, on_failure: open}
+      - {name: closed, match: {path: /closed}, limit: 5/hour, on_failure: closed}
+      - {name: trial, limit: 5/hour, on_failure: closed, mode: shadow}
+      - {name: day, key: given, quota: 100/year}
+      - {name: strict, key: given, limit: 1/hour, ban: 1d}
+"""
+
+
+@pytest.mark.parametrize("kind", [
+    "limit: 1/day, burst: 5", "limit: 5/366d, algorithm: fixed_window", "limit: 5/hour",
+    "limit: 5/366d, algorithm: sliding_counter", "quota: 5/year", "in_flight: 5"])
+def test_local_goes_on_from_the_usage_last_seen(fleet, server, kind):
+    a, b = fleet(server, f"rules: [{{name: r, key: given, {kind}}}]", nodes=2)
+    assert b.allowed(2, "r", "k") + a.allowed(1, "r", "k") == 3
+    server.kill()
+    assert (a.allowed(9, "r", "k"), b.allowed(9, "r", "k"), a.allowed(9, "r", "new")) == (2, 3, 5)
+
+
+def test_bans_and_own_slots_carry_into_an_outage(fleet, server):
+    node = fleet(server, RULES + "      - {name: slots, key: given, in_flight: 1}")
+    assert node.allowed(2, "strict", "k") == 1
+    lease = node.call("check", "slots", "k")["lease"]
+    server.kill()
+    assert node.call("peek", "strict", "k")["retry_after_ms"] > 86_000_000
+    assert node.call("release", "slots", "k", lease=lease)["remaining"] == 1
+
+
+def test_each_check_follows_its_own_on_failure(fleet, server):
+    node = fleet(server, RULES)
+    server.kill()
+    assert node.call("check", "open", "k") == {"allowed": True, "rule": None}
+    assert node.request("/").status == 200
+    for answer in node.request("/closed"), node.request("/v1/auth/closed", door="api"):
+        assert (answer.status, answer["Retry-After"]) == (503, "1")
+        assert answer.json()["error"] == "store_unavailable"
+    with pytest.raises(redis.ResponseError, match="cannot be reached"):
+        node.redis().execute_command("LG.CHECK", "closed", "k")
+    local, others = {"rule": "local", "key": "k"}, [{"rule": r, "key": "k"} for r in ("closed", "open")]
+    assert node.post("/v1/check", {"checks": [local, others[0]]}).status == 503
+    assert [node.post("/v1/check", {"checks": [local, others[1]]}).status for _ in range(6)] == (
+        [200] * 5 + [429])
+    assert node.log.count("is down") == 1
+
+
+def test_envoy_hears_of_a_closed_store(fleet, server, tmp_path):
+    (tmp_path / "d.yaml").write_text("domain: d\ndescriptors: [{key: k, rate_limit: {unit: day}}]")
+    node = fleet(server, "grpc: {listen: 0, envoy_config: d.yaml}", store="on_failure: closed")
+    server.kill()
+    assert node.post("/json", request("k=v")).status == 503
+
+
+def test_a_frozen_redis_costs_one_wait_and_nothing_is_sent_twice(fleet, server):
+    node = fleet(server, RULES, timeout="1s")
+    assert node.allowed(2, "day", "k") == 2
+    with server.frozen(), node.connect(door="api") as client:
+        waits = []
+        for _ in range(10):
+            began = time.monotonic()
+            assert client.request("/v1/check", "POST", body='{"rule":"day","key":"k"}').status == 200
+            waits.append(time.monotonic() - began)
+        assert [wait >= 1 for wait in waits] == [True] + [False] * 9
+    node.await_log("is back")
+    # The call that timed out may or may not have run. The other nine are charged once.
+    wait_until(lambda: node.call("peek", "day", "k")["remaining"] < 98)
+    time.sleep(0.3)
+    assert node.call("peek", "day", "k")["remaining"] in (88, 89)
+    assert (node.log.count("is down"), node.log.count("is back")) == (1, 1)
+
+
+@pytest.mark.parametrize("fault, cure, reason", [
+    ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "OOM"),
+    ("CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0", "NOREPLICAS"),
+    ("REPLICAOF 127.0.0.1 PORT", "REPLICAOF NO ONE", "READONLY")])
+def test_quota_usage_is_charged_once_when_redis_is_well_again(fleet, server, manual, fault, cure,
+                                                              reason):
+    a, b = fleet(server, RULES, nodes=2)
+    assert a.allowed(10, "day", "k") == 10
+    server(*fault.replace("PORT", str(manual.port)).split())
+    assert a.allowed(20, "day", "k") + b.allowed(5, "day", "k") + a.allowed(6, "local", "k") == 30
+    a.call("refund", "day", "k", cost=2)
+    assert reason in a.await_log("is down.*")[0]
+    server(*cure.split())
+    for node in a, b:
+        node.await_log("is back")
+    wait_until(lambda: b.call("peek", "day", "k")["remaining"] <= 67)
+    time.sleep(0.3)
+    assert [b.call("peek", rule, "k")["remaining"] for rule in ("day", "local")] == [67, 5]
+    assert (a.log.count("is down"), a.log.count("is back")) == (1, 1)
+
+
+def test_a_node_starts_while_redis_is_down(fleet, server):
+    server.kill()
+    a, b = fleet(server, RULES, nodes=2, connects=False)
+    assert a.allowed(6, "local", "k") == 5 and "Connection refused" in a.log
+    server.start()
+    for node in a, b:
+        node.await_log("is back")
+    assert a.allowed(3, "local", "j") + b.allowed(3, "local", "j") == 5
+
+
+def test_early_requests_wait_for_the_first_connection(fleet, server):
+    with server.frozen():
+        node = fleet(server, RULES, connects=False)
+        client = node.connect().ask("/closed")
+        time.sleep(0.2)
+    assert client.read()["X-RateLimit-Remaining"] == "4"
+    with server.frozen():
+        node = fleet(server, RULES, timeout="50ms", connects=False)
+        assert node.request("/closed").status == 503
+
+
+def test_something_that_is_not_redis(fleet, nginx):
+    node = fleet(f"url: 'redis://127.0.0.1:{nginx.port}'", RULES, connects=False)
+    assert node.allowed(6, "local", "k") == 5 and "is down" in node.log
+
+
+def test_clients_may_hang_up_and_the_node_may_stop_while_redis_has_their_calls(fleet, server):
+    node = fleet(server, RULES + "      - {name: slots, in_flight: 9}\n"
+                                 "    timeouts: {drain: 100ms}")
+    with server.frozen():
+        node.connect().ask("/").reset()
+        node.connect(door="resp").send("CL.THROTTLE k 1 1 1\r\nPING\r\n" * 9).reset()
+        time.sleep(0.2)
+    wait_until(lambda: len(server.counters()) == 2)
+    assert node.call("peek", "slots", "127.0.0.1")["remaining"] == 9
+    with server.frozen(), node.connect().ask("/"), node.connect(door="resp").send("DEL k\r\n"):
+        time.sleep(0.1)
+        node.stop()
+    assert "cut off unfinished: 2" in node.log
