@@ -3,6 +3,9 @@ gateway:
   listen: 127.0.0.1:8080
   upstream: demo
 
+admin:                      # the dashboard and metrics
+  listen: 127.0.0.1:9090
+
 rules:
   - name: quickstart
     limit: 5/minute

@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
     libjansson-dev libssl-dev libhiredis-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
-    tzdata ca-certificates)
+    libjs-chart.js tzdata ca-certificates)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography
     python3-jwt python3-websockets python3-selenium chromium chromium-driver nginx-light curl wrk
@@ -54,6 +54,21 @@ install_packages() {
     echo "Installing: ${missing[*]}" >&2
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
+}
+
+# Only promtool is wanted, and installing its package would start a Prometheus server.
+unpack_promtool() {
+    if command -v promtool >/dev/null || [[ -x build-tools/usr/bin/promtool ]]; then
+        return
+    fi
+    mkdir -p build-tools
+    (
+        cd build-tools || exit
+        apt-get download -qq prometheus 2>/dev/null ||
+            { as_root apt-get update -qq && apt-get download -qq prometheus; }
+        apt-get download -qq promtool 2>/dev/null || true # Debian 13 has it apart
+        for package in *.deb; do dpkg-deb --extract "$package" .; done
+    )
 }
 
 # build FOLDER TARGET [CMAKE_OPTION...] prints nothing unless it fails.

@@ -19,6 +19,7 @@ unit_test(library/faults lifeguard::static)
 unit_test(library/threads lifeguard::static Threads::Threads)
 unit_test(memory/table lg_memory)
 unit_test(server/cores lg_server)
+unit_test(watch/top lg_watch)
 
 # pytest drives these.
 test_program(timeline model/timeline.c lg_memory lg_redis)

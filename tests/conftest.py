@@ -1,9 +1,13 @@
+import os
+import shutil
 import textwrap
 import uuid
 
 import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
 
-from harness.gateway import Gateway, lifeguard, policy_text
+from harness.gateway import DOORS, Gateway, lifeguard, policy_text
 from harness.redis_servers import Redis
 from harness.upstreams import Nginx, Scripted, response
 
@@ -84,9 +88,9 @@ def manual(start_upstream):
 
 @pytest.fixture
 def service(serve):
-    """Like `serve`, with the api and resp doors too."""
+    """Like `serve`, with the api, resp and admin doors too."""
     def start(text="", **options):
-        return serve("api: {listen: 0}\nresp: {listen: 0}\n" + textwrap.dedent(text), **options)
+        return serve(DOORS + textwrap.dedent(text), **options)
     return start
 
 
@@ -102,3 +106,18 @@ def any_store(request, shared_redis):
     """A busy machine must not look like an outage, hence the timeout."""
     return "" if request.param == "memory" else (
         f"\nstore: {{redis: {{url: '{shared_redis.url}', prefix: {uuid.uuid4()}, timeout: 10s}}}}\n")
+
+
+@pytest.fixture
+def browser(launch, tmp_path):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+                 "--disable-background-networking", "--disable-component-update", "--disable-sync",
+                 "--no-proxy-server", f"--user-data-dir={tmp_path / 'profile'}"]:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver

@@ -62,3 +62,11 @@ static void free_table(void *table) {
 GHashTable *pool_new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal) {
     return pool_adopt(pool, g_hash_table_new(hash, equal), free_table);
 }
+
+static void free_array(void *array) {
+    g_ptr_array_unref(array);
+}
+
+GPtrArray *pool_new_array(struct pool *pool) {
+    return pool_adopt(pool, g_ptr_array_new(), free_array);
+}

@@ -20,5 +20,6 @@ char *pool_copy(struct pool *pool, struct span text);
 /* Has `release(object)` called when the pool is freed, and returns `object`. */
 void *pool_adopt(struct pool *pool, void *object, void (*release)(void *));
 
-/* A table that is freed with the pool. */
+/* A table, and an array, that are freed with the pool. */
 GHashTable *pool_new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal);
+GPtrArray *pool_new_array(struct pool *pool);

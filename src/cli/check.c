@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "cli/cli.h"
-#include "cli/describe.h"
+#include "policy/describe.h"
 #include "policy/lint.h"
 
 static const char *const ON_FAILURE_MEANINGS[] = {

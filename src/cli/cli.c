@@ -7,7 +7,10 @@
 
 #include "base/log.h"
 
-static const struct command *const COMMANDS[] = {&SERVE_COMMAND, &CHECK_COMMAND, &EXPLAIN_COMMAND};
+static const struct command *const COMMANDS[] = {&SERVE_COMMAND,  &CHECK_COMMAND, &EXPLAIN_COMMAND,
+                                                 &TOP_COMMAND,    &SHOW_COMMAND,  &RESET_COMMAND,
+                                                 &BAN_COMMAND,    &UNBAN_COMMAND, &PAUSE_COMMAND,
+                                                 &RESUME_COMMAND, &RELOAD_COMMAND};
 
 static void print_overview(FILE *out) {
     fputs("Lifeguard is a rate limiter.\n\nUsage:\n", out);

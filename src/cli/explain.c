@@ -2,8 +2,9 @@
 
 #include "base/log.h"
 #include "cli/cli.h"
-#include "cli/describe.h"
 #include "engine/engine.h"
+#include "policy/describe.h"
+#include "policy/disclosure.h"
 
 /* From the range for documentation, so that it is neither private nor trusted by chance. */
 #define DEFAULT_PEER "203.0.113.1"
@@ -14,7 +15,7 @@ static void print_check(const struct decision *decision, size_t index) {
     const struct rule *rule = reason->rule;
     g_autofree char *allowance = describe_allowance(
         rule, (struct allowance){.count = check->rate.count, .capacity = check->rate.capacity});
-    g_autofree char *client = key_describe(&rule->key, decision_client(decision, index));
+    g_autofree char *client = client_description(&rule->key, decision_client(decision, index));
     printf("\n%s: %s (%s)%s\n  key: %s\n", rule->name, allowance, describe_algorithm(rule),
            rule->shadow ? ", in shadow" : "", client);
     if (rule->algorithm == ALGORITHM_QUOTA)
@@ -43,7 +44,7 @@ static void print_facts(struct facts *facts) {
 }
 
 static void explain(const struct policy *policy, const struct request *request) {
-    struct engine *engine = engine_new(NULL);
+    struct engine *engine = engine_new(NULL, NULL, 0);
     struct decision decision = {0};
     struct rejection rejection = engine_match(engine, policy, request, &decision);
     print_facts(&engine->facts);

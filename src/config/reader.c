@@ -94,14 +94,43 @@ static int read_bounded(int fd, struct buffer *content) {
     return EFBIG;
 }
 
+void reader_note_part(struct reader *reader, const char *kind, const char *name, size_t digest) {
+    if (reader->parts)
+        g_hash_table_insert(
+            reader->parts, pool_adopt(reader->pool, g_strdup_printf("%s '%s'", kind, name), g_free),
+            GSIZE_TO_POINTER(digest));
+}
+
+static size_t mix(size_t digest, size_t more) {
+    return (digest ^ more) * UINT64_C(0x100000001b3) + 1;
+}
+
+static size_t text_digest(struct span text) {
+    size_t digest = text.size;
+    for (size_t i = 0; i < text.size; i++)
+        digest = mix(digest, (unsigned char)text.data[i]);
+    return digest;
+}
+
+size_t node_digest(const struct node *node) {
+    if (node->kind == NODE_TEXT)
+        return text_digest(span_of(node->text));
+    size_t digest = node->kind;
+    for (size_t i = 0; i < node->count * (node->kind == NODE_MAP ? 2U : 1U); i++)
+        digest = mix(digest, node_digest(node->items[i]));
+    return digest;
+}
+
 GBytes *reader_load_file(struct reader *reader, const char *path, struct place named_at) {
     struct buffer content = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     int error = read_bounded(fd, &content);
     if (fd >= 0)
         close(fd);
-    if (!error)
+    if (!error) {
+        reader_note_part(reader, "file", path, text_digest(buffer_span(&content)));
         return g_bytes_new_take(content.data, content.end);
+    }
     buffer_free(&content);
     reader_fail_at(reader, named_at, "cannot read %s: %s", named_at.line ? path : "the file",
                    error == EFBIG ? "it is larger than 256 MiB" : g_strerror(error));

@@ -36,6 +36,7 @@ struct reader {
     struct pool *scratch;  /* the tree */
     GPtrArray *errors;     /* each "FILE:LINE:COLUMN: what is wrong" */
     struct inputs *inputs; /* may be NULL */
+    GHashTable *parts;     /* may be NULL; see reader_note_part() */
     size_t error_count;    /* also those beyond what `errors` keeps */
 };
 
@@ -61,6 +62,10 @@ void reader_fail_unknown(struct reader *reader, const struct node *node, const c
 
 /* A whole file, up to 256 MiB, or NULL. Errors are reported at `named_at`. */
 GBytes *reader_load_file(struct reader *reader, const char *path, struct place named_at);
+
+/* Keeps a digest under "KIND 'NAME'", so that a reload can say what has changed. */
+void reader_note_part(struct reader *reader, const char *kind, const char *name, size_t digest);
+size_t node_digest(const struct node *node);
 
 /* Whether the node is absent, left blank or null. */
 bool node_is_empty(const struct node *node);

@@ -20,8 +20,7 @@ static const char *parse_url(struct pool *pool, const char *url, struct redis_ad
         !*g_uri_get_host(uri) || strchr(g_uri_get_host(uri), '@') || g_uri_get_port(uri) == 0 ||
         g_uri_get_query(uri) || g_uri_get_fragment(uri))
         return "write redis://HOST:PORT, or in full rediss://USER:PASSWORD@HOST:PORT/DATABASE; in "
-               "a "
-               "password, write % / ? # @ as %25 %2F %3F %23 %40";
+               "a password, write % / ? # @ as %25 %2F %3F %23 %40";
     struct span path = span_of(g_uri_get_path(uri));
     uint64_t database = 0;
     if (path.size > 1 &&
@@ -78,6 +77,10 @@ static void read_urls(struct reader *reader, const struct node *node,
             problem = "a Sentinel has no databases; put 'database' beside 'master'";
         if (problem)
             reader_fail(reader, item, "%s", problem);
+        if (settings->topology == REDIS_CLUSTER && !address->password) {
+            address->user = settings->addresses->user;
+            address->password = settings->addresses->password;
+        }
         settings->address_count += !problem;
     }
     if (settings->address_count > 0)

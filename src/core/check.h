@@ -61,7 +61,7 @@ struct check {
     int64_t max_delay_us;  /* a leaky bucket refuses rather than delay for longer */
     int64_t ban_us;        /* a refused take, or a charge that leaves nothing, bans this long */
     struct verdict verdict;
-    uint64_t fingerprint[2]; /* the store's own note */
+    uint64_t fingerprint[2]; /* set by the store; the first word tells counters apart */
 };
 
 /* A counter as a shared store had it after a check, at the verdict's time. */

@@ -227,7 +227,7 @@ void answer_wrong_method(struct http_exchange *exchange, struct span allowed) {
 }
 
 void answer_end_json(struct http_exchange *exchange, const json_t *body) {
-    g_autofree char *text = json_dumps(body, JSON_COMPACT);
+    g_autofree char *text = json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(4));
     struct span span = span_of(text);
     http_end_answer(exchange, JSON_TYPE, &span, 1);
 }

@@ -17,11 +17,28 @@ struct traffic {
     atomic_bool has_warned_of_proxy;
 };
 
+/* A reload that an operator waits for. */
+struct reload_request {
+    struct loop *loop;
+    void (*done)(void *request); /* on `loop` */
+    struct host *host;           /* for its own use */
+    bool has_failed;
+    GPtrArray *changes;  /* lines; the requester makes both arrays */
+    GPtrArray *messages; /* errors and warnings */
+};
+
+/* What the program around the doors does for them. Any thread may ask. */
+struct host {
+    void (*describe_store)(struct host *host, struct store_report *report);
+    void (*reload)(struct host *host, struct reload_request *request);
+};
+
 /* What one thread's doors share. */
 struct station {
     struct loop *loop;
     struct engine *engine;
     struct traffic *traffic;
+    struct host *host;
     struct edition *edition;
     SSL_CTX *upstream_tls; /* good until the doors are next configured */
 };

@@ -42,6 +42,16 @@ struct whole_body {
 enum step whole_body_read(struct whole_body *body, struct http_exchange *exchange);
 void whole_body_recycle(struct whole_body *body);
 
+/*
+ * Reads a JSON object into `root`, which is for the caller to free. STEP_DONE without one means
+ * that it has answered with an error.
+ */
+enum step web_read_json(struct whole_body *body, struct http_exchange *exchange, json_t **root);
+
+/* Answers with an error, and returns STEP_DONE. Any text is safe in the message. */
+enum step web_refuse(struct http_exchange *exchange, int status, const char *code,
+                     const char *format, ...) G_GNUC_PRINTF(4, 5);
+
 /* An admitted request's wait in a leaky bucket's queue. It starts zeroed. */
 struct hold {
     int64_t until_us; /* 0 if it is not waiting */

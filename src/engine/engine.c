@@ -2,18 +2,26 @@
 
 #include <sodium.h>
 
+#include "engine/observe.h"
+#include "engine/settle.h"
+
 const struct rejection STORE_DOWN = {503, "store_unavailable",
                                      "The store that holds the limits cannot be reached."};
 
-struct engine *engine_new(struct store *store) {
+struct engine *engine_new(struct store *store, struct monitor *monitor, size_t thread) {
     struct engine *engine = g_new0(struct engine, 1);
     engine->store = store;
+    engine->monitor = monitor;
+    engine->counts = monitor ? &monitor->counts[thread] : NULL;
+    engine->thread = thread;
     /* Threads and nodes count from far apart, so their leases differ. */
     randombytes_buf(&engine->last_lease, sizeof engine->last_lease);
     return engine;
 }
 
 void engine_free(struct engine *engine) {
+    settle_forget_all(engine);
+    buffer_free(&engine->line);
     facts_free(&engine->facts);
     calendar_cache_clear(&engine->calendars);
     g_free(engine);
@@ -39,15 +47,28 @@ static GTimeZone *zone_for(const struct rule *rule, struct facts *facts) {
     return customer && customer->zone ? customer->zone : rule->zone;
 }
 
-void decision_begin(struct decision *decision) {
+void decision_clear(struct decision *decision) {
     decision->call.count = 0;
-    decision->exempt = false;
+    decision->exempt = decision->is_settling = decision->is_quiet = decision->is_for_request =
+        false;
     buffer_recycle(&decision->clients);
 }
 
-struct check *engine_add_check(struct engine *engine, const struct policy *policy,
-                               struct decision *decision, const struct rule *rule,
-                               struct allowance allowance, GTimeZone *zone, size_t client_offset) {
+void decision_begin(struct decision *decision, struct engine *engine, const struct policy *policy) {
+    decision_clear(decision);
+    decision->engine = engine;
+    decision->policy = policy;
+    if (!engine->monitor)
+        return;
+    decision->began_ns = monotonic_ns();
+    engine->facts.is_paused = decision->began_ns / 1000 < engine->monitor->pause.until_us;
+}
+
+struct check *decision_add_check(struct decision *decision, const struct rule *rule,
+                                 struct allowance allowance, GTimeZone *zone,
+                                 size_t client_offset) {
+    struct engine *engine = decision->engine;
+    const struct policy *policy = decision->policy;
     if (decision->call.count == decision->room) {
         decision->room = MAX(decision->room * 2, 2);
         decision->call.checks = g_renew(struct check, decision->call.checks, decision->room);
@@ -55,10 +76,11 @@ struct check *engine_add_check(struct engine *engine, const struct policy *polic
     }
     struct reason *reason = &decision->reasons[decision->call.count];
     struct check *check = &decision->call.checks[decision->call.count++];
-    *reason = (struct reason){rule, zone, client_offset, rule->cost_header.size > 0};
+    *reason = (struct reason){rule, zone, client_offset, rule->shadow || engine->facts.is_paused,
+                              rule->cost_header.size > 0};
     *check = (struct check){
         .operation = OPERATION_TAKE,
-        .shadow = rule->shadow,
+        .shadow = reason->is_shadow,
         .sharing = rule->sharing,
         .rate = rule_rate(rule, allowance),
         .scope = rule->scope,
@@ -109,8 +131,7 @@ static struct rejection match_rule(struct engine *engine, const struct rule *rul
             key_identify(&rule->key, facts, reading, &captures, &decision->clients);
         if (!rejection.status &&
             !is_counted(decision, first, span_after(buffer_span(&decision->clients), offset)))
-            engine_add_check(engine, facts->policy, decision, rule, allowance,
-                             zone_for(rule, facts), offset);
+            decision_add_check(decision, rule, allowance, zone_for(rule, facts), offset);
         else
             buffer_truncate(&decision->clients, offset);
         if (rejection.status && rejection.status != STATUS_SKIP_RULE)
@@ -132,7 +153,8 @@ static struct rejection match_rules(struct engine *engine, const struct policy *
         engine->facts.credentials_matter = false;
         struct rejection rejection = match_rule(engine, rule, decision);
         /* A shadow never changes a response, so it passes over what it cannot judge. */
-        if (rejection.status == STATUS_NEEDS_BODY || (rejection.status && !rule->shadow))
+        if (rejection.status == STATUS_NEEDS_BODY ||
+            (rejection.status && !rule->shadow && !engine->facts.is_paused))
             return rejection;
         if (rejection.status)
             decision->call.count = count;
@@ -142,18 +164,22 @@ static struct rejection match_rules(struct engine *engine, const struct policy *
 
 struct rejection engine_match(struct engine *engine, const struct policy *policy,
                               const struct request *request, struct decision *decision) {
-    decision_begin(decision);
+    decision_begin(decision, engine, policy);
+    decision->is_for_request = true;
     struct rejection rejection = facts_begin(&engine->facts, policy, request);
     decision->exempt = !rejection.status && conditions_excuse(policy->exempt, &engine->facts);
     if (!rejection.status && !decision->exempt)
         rejection = match_rules(engine, policy, decision);
     if (rejection.status)
         decision->call.count = 0;
+    if (rejection.status > 0 && engine->counts)
+        tally_add(&engine->counts->requests[REQUEST_INVALID], 1);
     return rejection;
 }
 
 static void on_store_answer(struct store_call *call) {
     struct decision *decision = (struct decision *)call;
+    observe_decision(decision);
     decision->done(decision);
 }
 
@@ -163,7 +189,10 @@ bool engine_decide(struct engine *engine, struct decision *decision,
         decision->call.checks[i].client = decision_client(decision, i).data;
     decision->done = done;
     decision->call.done = on_store_answer;
-    return decision->call.count == 0 || engine->store->run(engine->store, &decision->call);
+    if (decision->call.count > 0 && !engine->store->run(engine->store, &decision->call))
+        return false;
+    observe_decision(decision);
+    return true;
 }
 
 enum outcome decision_outcome(const struct decision *decision) {

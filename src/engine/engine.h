@@ -3,7 +3,7 @@
 
 #include "core/store.h"
 #include "policy/facts.h"
-#include "policy/policy.h"
+#include "watch/monitor.h"
 
 #define MAX_CHECKS_IN_A_CALL 64
 
@@ -12,6 +12,7 @@ struct reason {
     const struct rule *rule;
     GTimeZone *zone;
     size_t client_offset;
+    bool is_shadow;   /* the rule is, or the node is paused */
     bool awaits_cost; /* the response may still name it */
 };
 
@@ -23,6 +24,12 @@ struct decision {
     size_t room;
     struct buffer clients;
     bool exempt;
+    bool is_settling; /* something that it owes or gets back is on its way to the store */
+    bool is_quiet;    /* it is our own or an operator's, and no traffic */
+    bool is_for_request;
+    struct engine *engine;
+    const struct policy *policy;
+    int64_t began_ns;
 };
 
 struct engine {
@@ -30,10 +37,16 @@ struct engine {
     struct facts facts;
     struct calendar_cache calendars;
     uint64_t last_lease;
+
+    struct monitor *monitor; /* may be NULL, and then so is `counts` */
+    struct thread_counts *counts;
+    size_t thread;
+    struct buffer line; /* of the decision log */
+    GQueue followed;    /* settlements whose verdicts matter */
 };
 
-/* Without a store, it can only match. */
-struct engine *engine_new(struct store *store);
+/* Without a store, it can only match. Without a monitor, it counts and logs nothing. */
+struct engine *engine_new(struct store *store, struct monitor *monitor, size_t thread);
 void engine_free(struct engine *engine);
 
 /*
@@ -43,17 +56,17 @@ void engine_free(struct engine *engine);
 struct rejection engine_match(struct engine *engine, const struct policy *policy,
                               const struct request *request, struct decision *decision);
 
-/* The other way to make a decision: begin it, and add each check. This also lets go of long keys.
- */
-void decision_begin(struct decision *decision);
+/* The other way to make a decision: begin it, and add each check. */
+void decision_begin(struct decision *decision, struct engine *engine, const struct policy *policy);
+/* Empties it, and lets go of long keys. */
+void decision_clear(struct decision *decision);
 
 /*
  * Adds a take of the rule's cost, which the caller may then change. The client is what
  * `decision->clients` holds from `client_offset` on.
  */
-struct check *engine_add_check(struct engine *engine, const struct policy *policy,
-                               struct decision *decision, const struct rule *rule,
-                               struct allowance allowance, GTimeZone *zone, size_t client_offset);
+struct check *decision_add_check(struct decision *decision, const struct rule *rule,
+                                 struct allowance allowance, GTimeZone *zone, size_t client_offset);
 
 /* Returns true if the checks are answered. Otherwise `done` is called later. */
 bool engine_decide(struct engine *engine, struct decision *decision,

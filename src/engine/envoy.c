@@ -2,10 +2,9 @@
 
 #include "engine/settle.h"
 
-void envoy_begin(struct envoy_call *call, const struct policy *policy, struct span domain,
-                 uint32_t hits) {
-    decision_begin(&call->decision);
-    call->policy = policy;
+void envoy_begin(struct engine *engine, struct envoy_call *call, const struct policy *policy,
+                 struct span domain, uint32_t hits) {
+    decision_begin(&call->decision, engine, policy);
     call->domain = envoy_domain(policy->envoy, domain);
     call->hits = MAX(hits, 1);
     call->error = domain.size == 0 ? "rate limit domain must not be empty" : NULL;
@@ -47,8 +46,7 @@ static const struct envoy_limit *find_limit(const struct envoy_domain *domain,
     return descriptor->has_override ? &domain->overrides[descriptor->override_unit] : node->limit;
 }
 
-void envoy_add(struct engine *engine, struct envoy_call *call,
-               const struct envoy_descriptor *descriptor) {
+void envoy_add(struct envoy_call *call, const struct envoy_descriptor *descriptor) {
     if (!call->error)
         call->error = find_fault(call, descriptor);
     if (call->error)
@@ -63,8 +61,7 @@ void envoy_add(struct engine *engine, struct envoy_call *call,
     struct allowance allowance = limit->rule.allowance;
     if (descriptor->has_override)
         allowance.count = allowance.capacity = descriptor->override_count;
-    struct check *check =
-        engine_add_check(engine, call->policy, decision, &limit->rule, allowance, NULL, offset);
+    struct check *check = decision_add_check(decision, &limit->rule, allowance, NULL, offset);
     check->operation = descriptor->is_refund ? OPERATION_REFUND : OPERATION_TAKE;
     check->charged_at_us = LG_ANY_TIME;
     check->cost = descriptor->has_hits ? MIN(descriptor->hits, LG_MAX_AMOUNT) : call->hits;
@@ -130,12 +127,12 @@ static int64_t seconds_to_reset(const struct check *check) {
     return (wait_us + LG_SECOND - 1) / LG_SECOND;
 }
 
-static void fill_status(const struct check *check, struct envoy_status *status) {
+static void fill_status(const struct check *check, bool is_shadow, struct envoy_status *status) {
     if (check->verdict.unknown) {
         status->limit = NULL;
         return;
     }
-    status->is_over = !check->verdict.allowed && !status->limit->rule.shadow;
+    status->is_over = !check->verdict.allowed && !is_shadow;
     status->count = (uint32_t)check->rate.count;
     status->remaining = check->verdict.allowed ? (uint32_t)check->verdict.remaining : 0;
     status->reset_seconds = seconds_to_reset(check);
@@ -149,7 +146,7 @@ static void judge_quotas(struct engine *engine, struct envoy_call *call) {
         const struct verdict *verdict = &decision->call.checks[i].verdict;
         if (!is_quota(decision, i))
             continue;
-        if (verdict->allowed || decision->reasons[i].rule->shadow)
+        if (verdict->allowed || decision->reasons[i].is_shadow)
             return;
         if (outcome != OUTCOME_STORE_DOWN)
             outcome = verdict->unknown ? OUTCOME_STORE_DOWN : OUTCOME_REFUSED;
@@ -169,18 +166,20 @@ void envoy_conclude(struct engine *engine, struct envoy_call *call) {
     call->outcome = decision_outcome(&call->decision);
     if (call->outcome == OUTCOME_ALLOWED)
         judge_quotas(engine, call);
-    if (call->outcome == OUTCOME_REFUSED && call->policy->envoy->counts_refused)
+    if (call->outcome == OUTCOME_REFUSED && call->decision.policy->envoy->counts_refused)
         settle_refused(engine, &call->decision);
     call->shown = NULL;
     const struct check *check = call->decision.call.checks;
     for (struct envoy_status *status = call->statuses; status < call->statuses + call->count;
          status++) {
         if (has_check(status)) {
-            fill_status(check++, status);
+            fill_status(check, call->decision.reasons[check - call->decision.call.checks].is_shadow,
+                        status);
+            check++;
         } else if (status->limit) {
             *status = (struct envoy_status){.remaining = UINT32_MAX};
         }
-        if (status->limit && call->policy->envoy->sends_headers &&
+        if (status->limit && call->decision.policy->envoy->sends_headers &&
             (!call->shown || matters_more(status, call->shown)))
             call->shown = status;
     }

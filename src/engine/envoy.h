@@ -27,7 +27,6 @@ struct envoy_status {
 /* It starts zeroed, and keeps its memory from one request to the next. */
 struct envoy_call {
     struct decision decision;
-    const struct policy *policy;
     const struct envoy_domain *domain;
     uint32_t hits;
     const char *error; /* why the request is invalid, or NULL */
@@ -39,10 +38,9 @@ struct envoy_call {
     const struct envoy_status *shown; /* what the response's headers describe, or NULL for none */
 };
 
-void envoy_begin(struct envoy_call *call, const struct policy *policy, struct span domain,
-                 uint32_t hits);
-void envoy_add(struct engine *engine, struct envoy_call *call,
-               const struct envoy_descriptor *descriptor);
+void envoy_begin(struct engine *engine, struct envoy_call *call, const struct policy *policy,
+                 struct span domain, uint32_t hits);
+void envoy_add(struct envoy_call *call, const struct envoy_descriptor *descriptor);
 
 /* After the last descriptor. If `error` is then NULL, the decision is ready for the engine. */
 void envoy_end(struct envoy_call *call);

@@ -36,16 +36,16 @@ static struct caller caller_of(struct facts *facts, const struct question *quest
     return (struct caller){0};
 }
 
-struct rejection engine_ask(struct engine *engine, const struct policy *policy,
-                            const struct question *question, struct decision *decision) {
+struct rejection decision_ask(struct decision *decision, const struct question *question) {
     const struct rule *rule = question->rule;
-    struct facts *facts = &engine->facts;
+    const struct policy *policy = decision->policy;
+    struct facts *facts = &decision->engine->facts;
     facts->policy = policy;
     size_t offset = buffer_size(&decision->clients);
     struct rejection rejection = check_operation(question);
     if (!rejection.status)
         rejection = key_from_texts(&rule->key, facts, question->key, question->key_size,
-                                   &decision->clients);
+                                   decision->is_quiet, &decision->clients);
     if (rejection.status)
         return rejection;
 
@@ -59,7 +59,7 @@ struct rejection engine_ask(struct engine *engine, const struct policy *policy,
     if (allowance.unlimited)
         return rejection;
     GTimeZone *zone = caller.listed && caller.listed->zone ? caller.listed->zone : rule->zone;
-    struct check *check = engine_add_check(engine, policy, decision, rule, allowance, zone, offset);
+    struct check *check = decision_add_check(decision, rule, allowance, zone, offset);
     check->operation = question->operation;
     check->charged_at_us = question->charged_at_us;
     if (question->cost != RULES_OWN_COST)

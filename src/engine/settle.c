@@ -16,7 +16,45 @@ static bool holds_slot(const struct decision *decision, size_t index) {
            has_spent(decision, index);
 }
 
-static void amend(struct engine *engine, const struct decision *decision, size_t index,
+/* A settlement that may start a ban, which the monitor should list. */
+struct followed {
+    struct store_call call;
+    struct check check;
+    struct engine *engine;
+    uint64_t rule;
+    GList place;
+    char client[];
+};
+
+static void on_followed(struct store_call *call) {
+    g_autofree struct followed *followed = (struct followed *)call;
+    if (!followed->check.verdict.unknown)
+        top_note(followed->engine->monitor->top, followed->rule, &followed->check, RESULT_NONE,
+                 g_get_monotonic_time());
+    g_queue_unlink(&followed->engine->followed, &followed->place);
+}
+
+static bool follow(struct engine *engine, const struct check *check, const struct rule *rule) {
+    struct followed *followed = g_malloc(sizeof *followed + check->client_size);
+    *followed = (struct followed){{.checks = &followed->check, .count = 1, .done = on_followed},
+                                  *check,
+                                  engine,
+                                  rule->record->serial,
+                                  {.data = followed}};
+    followed->check.client = memcpy(followed->client, check->client, check->client_size);
+    g_queue_push_tail_link(&engine->followed, &followed->place);
+    bool is_answered = engine->store->run(engine->store, &followed->call);
+    if (is_answered)
+        on_followed(&followed->call);
+    return is_answered;
+}
+
+void settle_forget_all(struct engine *engine) {
+    while (engine->followed.head)
+        g_free(g_queue_pop_head_link(&engine->followed)->data);
+}
+
+static void amend(struct engine *engine, struct decision *decision, size_t index,
                   enum operation operation, uint64_t cost, int64_t ban_us) {
     struct check check = decision->call.checks[index];
     check.operation = operation;
@@ -25,7 +63,11 @@ static void amend(struct engine *engine, const struct decision *decision, size_t
     check.charged_at_us = check.verdict.at_us;
     if (check.rate.algorithm == ALGORITHM_QUOTA)
         engine_set_window(engine, &check, &decision->reasons[index]);
-    engine->store->run(engine->store, &(struct store_call){.checks = &check, .count = 1});
+    bool is_answered =
+        ban_us && engine->monitor
+            ? follow(engine, &check, decision->reasons[index].rule)
+            : engine->store->run(engine->store, &(struct store_call){.checks = &check, .count = 1});
+    decision->is_settling |= !is_answered;
 }
 
 static bool is_counted(const struct rule *rule, int status) {
@@ -103,7 +145,7 @@ int64_t settle_renewal_interval(const struct decision *decision) {
     return interval_us;
 }
 
-static void send_for_slots(struct engine *engine, const struct decision *decision,
+static void send_for_slots(struct engine *engine, struct decision *decision,
                            enum operation operation) {
     for (size_t i = 0; i < decision->call.count; i++)
         if (holds_slot(decision, i))

@@ -20,3 +20,6 @@ void settle_cost(struct engine *engine, struct decision *decision, struct fields
 int64_t settle_renewal_interval(const struct decision *decision);
 void settle_renew(struct engine *engine, struct decision *decision);
 void settle_release(struct engine *engine, struct decision *decision);
+
+/* For the engine's end, once its store has stopped. */
+void settle_forget_all(struct engine *engine);

@@ -15,6 +15,7 @@ struct fleet *fleet_new(struct redis_settings *settings, const unsigned char sec
     health_init(&fleet->health);
     randombytes_buf(fleet->hash_key, sizeof fleet->hash_key);
     fleet->estimates = estimates_new();
+    fleet->durations = g_ptr_array_new_with_free_func(g_free);
     return fleet;
 }
 
@@ -22,6 +23,7 @@ void fleet_free(struct fleet *fleet) {
     if (!fleet)
         return;
     estimates_free(fleet->estimates);
+    g_ptr_array_unref(fleet->durations);
     health_clear(&fleet->health);
     SSL_CTX_free(fleet->tls);
     redis_settings_unref(fleet->settings);
@@ -60,14 +62,17 @@ struct store *fleet_store_new(struct fleet *fleet, struct loop *loop) {
                                   .events = {.tell_time = tell_time, .server_is_up = server_is_up},
                                   .deadline.fire = jobs_on_deadline,
                                   .report_timer.fire = estimates_on_report_due};
+    store->events.durations = g_new0(struct histogram, 1);
+    g_ptr_array_add(fleet->durations, store->events.durations);
     journal_open(store);
     store->redis =
         redis_client_new(loop, fleet->settings, fleet->tls, &fleet->health, &store->events);
     return &store->store;
 }
 
-const struct histogram *fleet_store_durations(const struct store *store) {
-    return &((const struct fleet_store *)store)->events.durations;
+void fleet_add_durations(const struct fleet *fleet, struct histogram *sum) {
+    for (guint i = 0; i < fleet->durations->len; i++)
+        histogram_merge(sum, fleet->durations->pdata[i]);
 }
 
 void fleet_store_stop(struct store *base) {

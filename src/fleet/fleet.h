@@ -17,12 +17,14 @@ void fleet_free(struct fleet *fleet);
 
 const struct health *fleet_health(const struct fleet *fleet);
 
+/* Adds all threads' round trips to `sum`. */
+void fleet_add_durations(const struct fleet *fleet, struct histogram *sum);
+
 /* Whether nothing that could still reach Redis is on its way. */
 bool fleet_is_settled(const struct fleet *fleet);
 
-/* One thread's store. */
+/* One thread's store. Make them all before any thread starts. */
 struct store *fleet_store_new(struct fleet *fleet, struct loop *loop);
-const struct histogram *fleet_store_durations(const struct store *store);
 /* Forgets the calls under way without answering them, and ignores any more. */
 void fleet_store_stop(struct store *store);
 void fleet_store_free(struct store *store);

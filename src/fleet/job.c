@@ -3,54 +3,13 @@
  * place after another, the narrowest first, and what was spent is given back if a later one
  * refuses.
  */
+#include "fleet/job.h"
+
 #include "base/log.h"
-#include "fleet/private.h"
 
 #define MAX_JOBS 100000
 #define SPARE_JOBS 1024
 #define LARGEST_SPARE_JOB 64
-
-/* In the order of asking. */
-enum source {
-    FROM_REDIS,
-    FROM_COPY,     /* a refund of what Redis never heard of */
-    FROM_ESTIMATE, /* an approximate take that has room set aside */
-};
-
-struct note {
-    uint32_t origin; /* its index in the call */
-    enum source source;
-    uint32_t place;
-    uint64_t breadth; /* of the widest check in its place */
-    unsigned generation;
-};
-
-enum purpose {
-    ANSWERING,
-    GIVING_BACK, /* the call has its verdicts, and only waits */
-    REPORTING,
-};
-
-struct job {
-    struct fleet_store *store;
-    struct store_call *call; /* NULL if nobody waits */
-    enum purpose purpose;
-    size_t count;
-    size_t room;
-    struct digest *digests; /* in the call's order; the rest are in the order of asking */
-    struct note *notes;
-    struct check *checks;
-    struct sighting *sightings;
-
-    struct part part;
-    bool passes;
-    bool is_exact; /* Redis answered every part */
-    bool only_takes;
-    struct refusal_key key;
-    int64_t began_us;
-    int64_t deadline_us;
-    GList place;
-};
 
 static struct job *job_new(struct fleet_store *store, size_t count, enum purpose purpose) {
     GList *spare = g_queue_pop_head_link(&store->spare_jobs);
@@ -96,73 +55,6 @@ void jobs_free(struct fleet_store *store) {
             job_free(g_queue_pop_head_link(queues[i])->data);
 }
 
-static int compare_notes(const void *first, const void *second) {
-    const struct note *a = first;
-    const struct note *b = second;
-    uint64_t left[] = {a->source, a->breadth, a->place, a->origin};
-    uint64_t right[] = {b->source, b->breadth, b->place, b->origin};
-    size_t i = 0;
-    while (i < 3 && left[i] == right[i])
-        i++;
-    return (left[i] > right[i]) - (left[i] < right[i]);
-}
-
-static size_t end_of_part(const struct job *job, size_t first) {
-    size_t end = first + 1;
-    while (end < job->count && job->notes[end].source == job->notes[first].source &&
-           job->notes[end].place == job->notes[first].place)
-        end++;
-    return end;
-}
-
-/* Between keys of one kind, the larger limit is taken for the wider. */
-static void order_parts(struct job *job, const struct check *checks) {
-    qsort(job->notes, job->count, sizeof *job->notes, compare_notes);
-    for (size_t first = 0, end; first < job->count; first = end) {
-        end = end_of_part(job, first);
-        uint64_t breadth = 0;
-        for (size_t i = first; i < end; i++) {
-            const struct check *check = &checks[job->notes[i].origin];
-            breadth = MAX(breadth, (uint64_t)check->sharing.breadth << 48 | check->rate.capacity);
-        }
-        for (size_t i = first; i < end; i++)
-            job->notes[i].breadth = breadth;
-    }
-    qsort(job->notes, job->count, sizeof *job->notes, compare_notes);
-}
-
-static enum source source_for(struct job *job, const struct check *check) {
-    if (check->operation == OPERATION_REFUND && check->verdict.is_local)
-        return FROM_COPY;
-    bool is_estimated = check->sharing.is_approximate && job->purpose != REPORTING &&
-                        estimate_reserve(job->store, check);
-    return is_estimated ? FROM_ESTIMATE : FROM_REDIS;
-}
-
-/* `job->digests` stand for the checks' clients. */
-static void plan(struct job *job, const struct check *checks) {
-    bool is_split = false;
-    for (uint32_t i = 0; i < job->count; i++) {
-        struct check check = checks[i];
-        check.client = &job->digests[i];
-        atomic_uint *generation = generation_of(job->store->fleet, &check);
-        if (!check_asks_for_room(&check))
-            ++*generation;
-        struct note *note = &job->notes[i];
-        *note = (struct note){i, source_for(job, &check),
-                              redis_place(job->store->redis, &job->digests[i]), 0, *generation};
-        is_split |= note->source != job->notes->source || note->place != job->notes->place;
-    }
-    if (is_split)
-        order_parts(job, checks);
-    for (size_t i = 0; i < job->count; i++) {
-        job->checks[i] = checks[job->notes[i].origin];
-        job->checks[i].client = &job->digests[job->notes[i].origin];
-        job->checks[i].client_size = sizeof(struct digest);
-    }
-    job->part = (struct part){.checks = job->checks, .sightings = job->sightings};
-}
-
 static void take_answer(struct job *job) {
     struct fleet *fleet = job->store->fleet;
     int64_t now_us = memory_store_now(fleet->memory);
@@ -193,6 +85,8 @@ static void do_without_redis(struct job *job, enum part_result why) {
         estimate_update(job->store, part->checks, NULL, true);
     } else if (why == PART_NOT_RUN) {
         journal_add(job->store, part->checks);
+    } else {
+        LOG_SELDOM("Redis may not have heard of some quota usage from its outage");
     }
 }
 
@@ -210,7 +104,7 @@ static bool advance(struct job *job, bool has_time) {
     for (size_t first; (first = (size_t)(part->checks - job->checks) + part->count) < job->count;) {
         *part = (struct part){.checks = job->checks + first,
                               .sightings = job->sightings + first,
-                              .count = end_of_part(job, first) - first,
+                              .count = plan_end_of_part(job, first) - first,
                               .may_pass = job->passes,
                               .done = on_part_done};
         if (job->notes[first].source == FROM_ESTIMATE) {
@@ -240,12 +134,14 @@ static void enqueue(struct job *job) {
     g_queue_insert_after_link(&store->jobs, before, &job->place);
     if (!before)
         timer_set(store->loop, &store->deadline, job->deadline_us);
-    store->fleet->unsettled += !job->call;
+    store->fleet->unsettled += !job->only_takes;
 }
 
 static void dequeue(struct job *job) {
     g_queue_unlink(&job->store->jobs, &job->place);
-    job->store->fleet->unsettled -= !job->call;
+    if (job->purpose == REPORTING && !job->checks->sharing.is_approximate)
+        journal_on_report_ended(job->store);
+    job->store->fleet->unsettled -= !job->only_takes;
 }
 
 static void give_verdicts(const struct job *job) {
@@ -268,7 +164,7 @@ static void give_verdicts(const struct job *job) {
 
 /* Returns true if the job is still under way, and false if it is over and recycled. */
 static bool launch(struct job *job, const struct check *checks) {
-    plan(job, checks);
+    plan_job(job, checks);
     if (advance(job, true)) {
         job_recycle(job);
         return false;
@@ -277,40 +173,68 @@ static bool launch(struct job *job, const struct check *checks) {
     return true;
 }
 
+/* Turns each refusal that has earned its held ban into the check that starts that ban. */
+static void release_bans(struct job *job) {
+    size_t last_refused = 0;
+    for (size_t i = 0; i < job->count; i++)
+        last_refused = job->checks[i].verdict.allowed || job->checks[i].shadow ? last_refused : i;
+    for (size_t i = 0; i < job->count; i++) {
+        struct check *check = &job->checks[i];
+        struct verdict *verdict = &check->verdict;
+        if (!job->notes[i].held_ban_us || verdict->allowed || verdict->unknown ||
+            verdict->banned_us || verdict->retry_after_us == LG_NEVER ||
+            last_refused >= plan_end_of_part(job, i))
+            continue;
+        check->operation = OPERATION_BAN;
+        check->ban_us = MAX(job->notes[i].held_ban_us, verdict->retry_after_us);
+        verdict->banned_us = verdict->retry_after_us = check->ban_us;
+        verdict->reset_after_us = MAX(verdict->reset_after_us, check->ban_us);
+        verdict->remaining = 0;
+        job->is_exact = false;
+    }
+}
+
+static bool needs_following_up(const struct job *job, size_t index) {
+    return (!job->passes && job->sightings[index].has_spent) ||
+           (job->notes[index].held_ban_us && job->checks[index].operation == OPERATION_BAN);
+}
+
 /* Returns true if the caller is to wait for it, so that its next request finds the room again. */
-static bool give_back(const struct job *job) {
+static bool follow_up(const struct job *job) {
     size_t count = 0;
     for (size_t i = 0; i < job->count; i++)
-        count += job->sightings[i].has_spent;
+        count += needs_following_up(job, i);
     if (count == 0)
         return false;
-    struct job *undoing = job_new(job->store, count, GIVING_BACK);
-    g_autofree struct check *refunds = g_new(struct check, count);
+    struct job *sequel = job_new(job->store, count, FOLLOWING_UP);
+    g_autofree struct check *checks = g_new(struct check, count);
     for (size_t i = 0, next = 0; i < job->count; i++) {
-        if (!job->sightings[i].has_spent)
+        if (!needs_following_up(job, i))
             continue;
-        undoing->digests[next] = job->digests[job->notes[i].origin];
-        struct check *refund = &refunds[next++];
-        *refund = job->checks[i];
-        refund->operation =
-            refund->rate.algorithm == ALGORITHM_IN_FLIGHT ? OPERATION_RELEASE : OPERATION_REFUND;
-        refund->charged_at_us = refund->verdict.at_us;
+        sequel->digests[next] = job->digests[job->notes[i].origin];
+        struct check *check = &checks[next++];
+        *check = job->checks[i];
+        if (check->operation == OPERATION_TAKE)
+            check->operation =
+                check->rate.algorithm == ALGORITHM_IN_FLIGHT ? OPERATION_RELEASE : OPERATION_REFUND;
+        check->charged_at_us = check->verdict.at_us;
     }
-    bool has_time = job->deadline_us - undoing->began_us > undoing->began_us - job->began_us;
+    bool has_time = job->deadline_us - sequel->began_us > sequel->began_us - job->began_us;
     if (has_time && job->call) {
-        undoing->call = job->call;
-        undoing->deadline_us = job->deadline_us;
+        sequel->call = job->call;
+        sequel->deadline_us = job->deadline_us;
     }
-    return launch(undoing, refunds) && has_time && job->call;
+    return launch(sequel, checks) && has_time && job->call;
 }
 
 /* Every part is answered. Returns true if the caller has no more to wait for. */
-static bool conclude(const struct job *job) {
+static bool conclude(struct job *job) {
     if (job->purpose != ANSWERING)
         return true;
+    release_bans(job);
     if (job->call)
         give_verdicts(job);
-    return job->passes || !give_back(job);
+    return !follow_up(job);
 }
 
 static void on_part_done(struct part *part, enum part_result result) {
@@ -322,6 +246,8 @@ static void on_part_done(struct part *part, enum part_result result) {
     }
     if (result == PART_ANSWERED)
         take_answer(job);
+    else if (result == PART_MUST_SPLIT)
+        plan_split_part(job);
     else
         fail_part(job, result);
     if (!advance(job, true))
@@ -364,10 +290,10 @@ void jobs_on_deadline(struct timer *timer) {
     timer_set(store->loop, timer, first_deadline(store));
 }
 
-void job_report(struct fleet_store *store, const struct check *check) {
+bool job_report(struct fleet_store *store, const struct check *check) {
     struct job *job = job_new(store, 1, REPORTING);
     job->digests[0] = *(const struct digest *)check->client;
-    launch(job, check);
+    return launch(job, check);
 }
 
 static struct span client_of(const struct check *check) {
@@ -381,10 +307,11 @@ bool job_run(struct store *base, struct store_call *call) {
     struct job *job = job_new(store, call->count, ANSWERING);
     job->only_takes = call->done;
     for (size_t i = 0; i < call->count; i++) {
-        const struct check *check = &call->checks[i];
+        struct check *check = &call->checks[i];
         bool is_same = i > 0 && span_equal(client_of(check), client_of(check - 1));
         job->digests[i] =
             is_same ? job->digests[i - 1] : digest_of(client_of(check), store->fleet->secret);
+        check->fingerprint[0] = counter_hash((struct counter_name){job->digests[i], check->scope});
         job->only_takes &= check->operation == OPERATION_TAKE;
     }
     call->clock_offset_us = 0;
@@ -396,7 +323,7 @@ bool job_run(struct store *base, struct store_call *call) {
         }
     }
     job->call = call->done ? call : NULL;
-    plan(job, call->checks);
+    plan_job(job, call->checks);
     if (!advance(job, true)) {
         enqueue(job);
         return false;

@@ -4,9 +4,10 @@
 
 /* For each thread; about 30 MB. */
 #define MAX_ENTRIES 100000
-/* The journal must not delay the requests that share its connection. */
-#define SENT_AT_ONCE 500
-#define PAUSE_US (5 * LG_MILLISECOND)
+/* More follow only once these are answered, so a journal cannot overload a Redis that is just back.
+ */
+#define SENT_AT_ONCE 64
+#define PAUSE_US LG_MILLISECOND
 
 struct entry {
     struct counter_name name;
@@ -15,7 +16,7 @@ struct entry {
 };
 
 static guint hash_name(gconstpointer name) {
-    return counter_hash(*(const struct counter_name *)name);
+    return (guint)counter_hash(*(const struct counter_name *)name);
 }
 
 static gboolean names_equal(gconstpointer a, gconstpointer b) {
@@ -23,8 +24,10 @@ static gboolean names_equal(gconstpointer a, gconstpointer b) {
 }
 
 static void send_soon(struct fleet_store *store) {
-    if (!store->journal_timer.place)
-        timer_set(store->loop, &store->journal_timer, loop_now(store->loop) + PAUSE_US);
+    if (store->journal_timer.place)
+        return;
+    timer_set(store->loop, &store->journal_timer, loop_now(store->loop) + PAUSE_US);
+    store->fleet->unsettled++;
 }
 
 bool journal_add(struct fleet_store *store, const struct check *check) {
@@ -65,10 +68,12 @@ static void send_entry(struct fleet_store *store, struct entry *entry) {
     check->charged_at_us = check->rate.window.start_us;
     check->ban_us = 0;
     check->verdict.is_local = false;
-    job_report(store, check);
+    store->journal_under_way += job_report(store, check);
 }
 
 void journal_send(struct fleet_store *store) {
+    if (store->journal_under_way > 0)
+        return;
     struct entry *due[SENT_AT_ONCE];
     size_t count = 0;
     GHashTableIter iterator;
@@ -83,12 +88,19 @@ void journal_send(struct fleet_store *store) {
         send_entry(store, due[i]);
         g_free(due[i]);
     }
-    if (count == SENT_AT_ONCE)
+    if (count == SENT_AT_ONCE && store->journal_under_way == 0)
+        send_soon(store);
+}
+
+void journal_on_report_ended(struct fleet_store *store) {
+    if (--store->journal_under_way == 0 && g_hash_table_size(store->journal) > 0)
         send_soon(store);
 }
 
 static void on_due(struct timer *timer) {
-    journal_send(CONTAINER_OF(timer, struct fleet_store, journal_timer));
+    struct fleet_store *store = CONTAINER_OF(timer, struct fleet_store, journal_timer);
+    journal_send(store);
+    store->fleet->unsettled--;
 }
 
 void journal_open(struct fleet_store *store) {

@@ -11,11 +11,12 @@ struct fleet {
     SSL_CTX *tls;
     struct memory_store *memory;
     struct health health;
-    atomic_size_t unsettled; /* calls that nobody waits for, and usage still to report */
+    atomic_size_t unsettled; /* calls that settle something, and usage still to report */
     unsigned char hash_key[16];
     /* One of these changes whenever this node changes a counter, which ends remembered refusals. */
     atomic_uint generations[GENERATIONS];
     struct estimates *estimates;
+    GPtrArray *durations; /* a histogram for each thread */
 };
 
 struct fleet_store {
@@ -35,6 +36,7 @@ struct fleet_store {
 
     GHashTable *journal;
     struct timer journal_timer;
+    size_t journal_under_way;
 
     struct buffer reports_due;
     struct timer report_timer;
@@ -51,8 +53,8 @@ static inline struct counter_name counter_name_of(const struct check *check) {
 }
 
 /* Both halves are digests already. */
-static inline uint32_t counter_hash(struct counter_name name) {
-    uint32_t halves[2];
+static inline uint64_t counter_hash(struct counter_name name) {
+    uint64_t halves[2];
     memcpy(&halves[0], &name.client, sizeof *halves);
     memcpy(&halves[1], &name.scope, sizeof *halves);
     return halves[0] ^ halves[1];
@@ -64,8 +66,9 @@ static inline atomic_uint *generation_of(struct fleet *fleet, const struct check
 
 /* job.c */
 bool job_run(struct store *store, struct store_call *call);
-/* Tells Redis of usage that this node's copy has already. Its client is a digest. */
-void job_report(struct fleet_store *store, const struct check *check);
+/* Tells Redis of usage that this node's copy has already. Its client is a digest. Returns true if
+ * it is on its way. */
+bool job_report(struct fleet_store *store, const struct check *check);
 void jobs_on_deadline(struct timer *timer);
 void jobs_free(struct fleet_store *store);
 
@@ -80,6 +83,7 @@ void journal_close(struct fleet_store *store);
 bool journal_add(struct fleet_store *store, const struct check *check);
 /* Begins to send what belongs to servers that are up. */
 void journal_send(struct fleet_store *store);
+void journal_on_report_ended(struct fleet_store *store);
 
 /* refusals.c: a refusal is repeated for a while, without asking again. */
 struct refusal_key {

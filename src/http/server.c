@@ -30,6 +30,7 @@ struct connection {
     int64_t wake_us;
     int64_t send_deadline_us;
     struct timer timer;
+    struct chore end_of_hold;
     GList link;
 };
 
@@ -207,6 +208,8 @@ static bool advance(struct connection *connection) {
 
 static bool send_output(struct connection *connection) {
     struct stream *stream = &connection->peer.stream;
+    if (chore_is_due(&connection->end_of_hold))
+        return false;
     bool moved = stream_write(stream);
     if (moved || buffer_size(&stream->out) == 0) {
         connection->send_deadline_us = NO_DEADLINE;
@@ -229,6 +232,7 @@ static void close_connection(struct connection *connection) {
     }
     end_exchange(connection);
     timer_stop(&connection->timer);
+    chore_cancel(server->loop, &connection->end_of_hold);
     stream_close(&connection->peer.stream);
     g_queue_unlink(&server->connections, &connection->link);
     g_free(connection->peer.text);
@@ -266,6 +270,15 @@ static void on_timer(struct timer *timer) {
     run(CONTAINER_OF(timer, struct connection, timer));
 }
 
+static void on_end_of_hold(struct chore *chore) {
+    run(CONTAINER_OF(chore, struct connection, end_of_hold));
+}
+
+void http_hold_output(struct http_exchange *exchange) {
+    chore_ask(exchange->server->loop,
+              &CONTAINER_OF(exchange->peer, struct connection, peer)->end_of_hold);
+}
+
 void http_wake(struct http_exchange *exchange) {
     run(CONTAINER_OF(exchange->peer, struct connection, peer));
 }
@@ -280,6 +293,7 @@ void http_server_accept(struct http_server *server, int fd, const union endpoint
         .server = server,
         .send_deadline_us = NO_DEADLINE,
         .timer.fire = on_timer,
+        .end_of_hold.run = on_end_of_hold,
         .link.data = connection,
     };
     g_queue_push_tail_link(&server->connections, &connection->link);

@@ -65,5 +65,8 @@ void http_server_turn_away(int fd);
 void http_server_drain(struct http_server *server);
 void http_server_close(struct http_server *server);
 
+/* Sends nothing until the chores that have been asked for so far are done. */
+void http_hold_output(struct http_exchange *exchange);
+
 /* Steps the exchange now. Only for events from elsewhere, never from within a step. */
 void http_wake(struct http_exchange *exchange);

@@ -24,6 +24,7 @@ struct span http_reason(int status) {
         {404, SPAN_INIT("Not Found")},
         {405, SPAN_INIT("Method Not Allowed")},
         {408, SPAN_INIT("Request Timeout")},
+        {409, SPAN_INIT("Conflict")},
         {413, SPAN_INIT("Content Too Large")},
         {415, SPAN_INIT("Unsupported Media Type")},
         {431, SPAN_INIT("Request Header Fields Too Large")},

@@ -92,6 +92,7 @@ struct table_statistics lg_table_statistics(struct table *table) {
         struct segment *segment = &table->segments[i];
         pthread_mutex_lock(&segment->lock);
         statistics.keys += segment->count;
+        statistics.bans += segment->bans;
         statistics.evictions += segment->evictions;
         statistics.changes += segment->changes;
         pthread_mutex_unlock(&segment->lock);

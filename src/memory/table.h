@@ -11,6 +11,7 @@ struct table;
 
 struct table_statistics {
     size_t keys;
+    size_t bans; /* of those */
     size_t bytes;
     uint64_t evictions; /* of counters that had not expired */
     uint64_t changes;   /* grows whenever usage or a ban changes other than by time */

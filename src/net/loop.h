@@ -58,6 +58,10 @@ void timer_stop(struct timer *timer);
 void chore_ask(struct loop *loop, struct chore *chore);
 void chore_cancel(struct loop *loop, struct chore *chore);
 
+static inline bool chore_is_due(const struct chore *chore) {
+    return chore->link.data;
+}
+
 /* Connections borrow their buffers only while they hold bytes, so idle ones cost little. */
 void loop_lend_buffer(struct loop *loop, struct buffer *buffer);
 void loop_take_back_buffer(struct loop *loop, struct buffer *buffer);

@@ -87,6 +87,7 @@ static void complete_limit(const struct loading *loading, struct envoy_limit *li
     g_autofree char *family = g_strconcat("envoy ", loading->domain, NULL);
     rule_complete_foreign(rule, pool_adopt(loading->reader->pool, printable(span_of(path)), g_free),
                           family);
+    rule->key.has_pairs = true;
     if (!rule->allowance.unlimited)
         g_ptr_array_add(loading->config->limits, limit);
 }
@@ -275,18 +276,14 @@ static bool read_option(struct reader *reader, const struct node *node, const ch
                      value && g_strv_contains(WORDS("1", "t", "T", "true", "True", "TRUE"), value));
 }
 
-static void free_array(void *array) {
-    g_ptr_array_unref(array);
-}
-
 const struct envoy_config *envoy_config_read(struct reader *reader, const struct node *grpc,
                                              bool all_in_shadow) {
     if (!grpc)
         return NULL;
     struct envoy_config *config = POOL_NEW(reader->pool, struct envoy_config, 1);
     config->domains = pool_new_table(reader->pool, hash_entry, entries_equal);
-    config->limits = pool_adopt(reader->pool, g_ptr_array_new(), free_array);
-    config->skipped = pool_adopt(reader->pool, g_ptr_array_new(), free_array);
+    config->limits = pool_new_array(reader->pool);
+    config->skipped = pool_new_array(reader->pool);
     config->counts_refused = read_flag(reader, node_get(grpc, "count_refused"), false);
     config->sends_headers =
         read_option(reader, node_get(grpc, "response_headers"), "LIMIT_RESPONSE_HEADERS_ENABLED");

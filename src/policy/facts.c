@@ -13,7 +13,8 @@ struct rejection facts_begin(struct facts *facts, const struct policy *policy,
     facts->client = request_client(request, policy->trusted_proxies);
     facts->credentials_conflict = false;
     facts->knows_host = facts->knows_claims = facts->knows_caller = false;
-    if (!readings_of(&facts->readings, span_before(request->target, '?')) && policy->enforces)
+    if (!readings_of(&facts->readings, span_before(request->target, '?')) && policy->enforces &&
+        !facts->is_paused)
         return (struct rejection){400, "ambiguous_path", "The path can be read in too many ways."};
     return (struct rejection){0};
 }

@@ -13,6 +13,7 @@ struct facts {
     const struct policy *policy;
     const struct request *request;
     int64_t wall_us; /* 0 until it is needed, unless a door brings its own clock */
+    bool is_paused;
     struct address client;
     struct readings readings;
     bool credentials_conflict; /* the API key or token is repeated with different values */

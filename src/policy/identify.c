@@ -1,5 +1,4 @@
-/* Finds the client that a key gives for a request, and spells a client out again. */
-#include "base/log.h"
+/* Finds the client that a key gives for a request, or that a caller names. */
 #include "policy/facts.h"
 #include "policy/policy.h"
 
@@ -136,7 +135,8 @@ static void offer_named(const struct source *source, struct facts *facts, struct
 }
 
 struct rejection key_from_texts(const struct key *key, struct facts *facts,
-                                const struct span *texts, size_t count, struct buffer *out) {
+                                const struct span *texts, size_t count, bool reads_marks,
+                                struct buffer *out) {
     if (key_has(key, SOURCE_GLOBAL))
         return (struct rejection){0};
     if (count != key->source_count)
@@ -152,8 +152,10 @@ struct rejection key_from_texts(const struct key *key, struct facts *facts,
         size += texts[i].size;
         if (size > MAX_KEY_SIZE)
             return KEY_TOO_LONG;
-        if (source->kind == SOURCE_IP &&
-            parse_client_address(texts[i], facts->policy->ipv6_prefix, &address)) {
+        bool is_marked = reads_marks && span_starts_nocase(texts[i], SPAN(ADDRESS_MARK));
+        if ((source->kind == SOURCE_IP || is_marked) &&
+            parse_client_address(span_after(texts[i], is_marked ? strlen(ADDRESS_MARK) : 0),
+                                 facts->policy->ipv6_prefix, &address)) {
             add_address(out, address, facts->policy->ipv6_prefix);
             continue;
         }
@@ -166,35 +168,10 @@ struct rejection key_from_texts(const struct key *key, struct facts *facts,
     return (struct rejection){0};
 }
 
-static void describe_address(GString *text, struct span bytes) {
-    struct address address;
-    memcpy(&address, bytes.data, sizeof address);
-    unsigned prefix = (unsigned char)bytes.data[sizeof address];
-    g_string_append(text, address_format(address).text);
-    if (prefix < 128)
-        g_string_append_printf(text, "/%u", prefix);
-}
-
-char *key_describe(const struct key *key, struct span client) {
-    GString *text = g_string_new(client.size > 0 ? NULL : "global");
-    for (size_t i = 0; client.size > 0; i++) {
-        /* A door's own clients have any number of parts. */
-        const struct source *source = &key->sources[MIN(i, key->source_count - 1)];
-        size_t size = (size_t)(unsigned char)client.data[1] << 8 | (unsigned char)client.data[2];
-        struct span bytes = span_first(span_after(client, PART_HEAD_SIZE), size);
-        g_string_append(text, i == 0 ? "" : ", ");
-        if (client.data[0] == PART_ADDRESS) {
-            g_string_append(text, "ip ");
-            describe_address(text, bytes);
-            if (source->kind != SOURCE_IP)
-                g_string_append_printf(text, " (no %s)", source->label);
-        } else {
-            size_t shown = source->secret ? MIN(size / 4, 4) : size;
-            g_autofree char *value = printable(span_first(bytes, shown));
-            g_string_append_printf(text, "%s %s%s", source->label, value,
-                                   source->secret ? "****" : "");
-        }
-        client = span_after(client, PART_HEAD_SIZE + size);
-    }
-    return g_string_free(text, FALSE);
+struct key_part key_cut_part(struct span *client) {
+    size_t size = (size_t)(unsigned char)client->data[1] << 8 | (unsigned char)client->data[2];
+    struct key_part part = {client->data[0] == PART_ADDRESS,
+                            span_first(span_after(*client, PART_HEAD_SIZE), size)};
+    *client = span_after(*client, PART_HEAD_SIZE + size);
+    return part;
 }

@@ -12,10 +12,8 @@ static const char *const SOURCE_WORDS[] = {
     [SOURCE_GIVEN] = "given",  [SOURCE_BEARER] = NULL,
 };
 
-static bool looks_secret(const struct source *source) {
-    if (source->kind == SOURCE_COOKIE)
-        return true;
-    g_autofree char *name = g_ascii_strdown(source->name.data, (gssize)source->name.size);
+bool name_looks_secret(struct span text) {
+    g_autofree char *name = g_ascii_strdown(text.data, (gssize)text.size);
     const char *const *words =
         WORDS("key", "token", "secret", "password", "authorization", "cookie");
     for (; *words; words++)
@@ -49,7 +47,7 @@ static struct source parse_source(struct reader *reader, const struct node *node
         source.name = span_trim(rest);
         char *label = g_strdup_printf("%s%.*s", SOURCE_WORDS[kind], SPAN_ARGS(source.name));
         source.label = pool_adopt(reader->pool, label, g_free);
-        source.secret = looks_secret(&source);
+        source.secret = kind == SOURCE_COOKIE || name_looks_secret(source.name);
         if (takes_name != (source.name.size > 0))
             reader_fail(reader, node, "write this as %s%s", SOURCE_WORDS[kind],
                         takes_name ? "NAME" : ", without a name");

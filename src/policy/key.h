@@ -40,6 +40,7 @@ struct key {
     struct source *sources;
     size_t source_count;
     bool fold_case;
+    bool has_pairs; /* the parts are an Envoy descriptor's keys and values */
     enum if_missing if_missing;
 };
 
@@ -61,10 +62,22 @@ struct rejection key_identify(const struct key *key, struct facts *facts, struct
 
 /* The same client, from one text for each source but `global`, as a caller names it. */
 struct rejection key_from_texts(const struct key *key, struct facts *facts,
-                                const struct span *texts, size_t count, struct buffer *out);
+                                const struct span *texts, size_t count, bool reads_marks,
+                                struct buffer *out);
 
 /* For the doors whose clients are not a rule's: adds a part of up to MAX_KEY_SIZE bytes. */
 void key_add_value(struct buffer *out, struct span value);
 
-/* A client in words, with secrets masked. Free it. */
-char *key_describe(const struct key *key, struct span client);
+struct key_part {
+    bool is_address;
+    struct span bytes;
+};
+
+/* Takes the next part off the front of a client. */
+struct key_part key_cut_part(struct span *client);
+
+/* Before an address that stands in for a missing value, where a client is written as text. */
+#define ADDRESS_MARK "ip:"
+
+/* Whether a header, field or claim of this name holds a secret. */
+bool name_looks_secret(struct span name);

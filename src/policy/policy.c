@@ -1,6 +1,7 @@
 #include "policy/policy.h"
 
 #include "config/tree.h"
+#include "policy/disclosure.h"
 
 static unsigned read_header_styles(struct reader *reader, const struct node *node) {
     if (!node)
@@ -48,6 +49,7 @@ static void read_rules(struct reader *reader, const struct node *node, struct po
         struct rule *rule = &policy->rules[i];
         const struct node *item = node_list_item(node, i);
         rule_read(reader, item, &policy->api_key, rule);
+        reader_note_part(reader, "rule", rule->name, node_digest(item));
         rule->shadow |= policy->all_in_shadow;
         policy->enforces |= !rule->shadow;
         const struct rule *earlier = g_hash_table_lookup(policy->rules_by_name, rule->name);
@@ -61,10 +63,20 @@ static void read_rules(struct reader *reader, const struct node *node, struct po
     }
 }
 
+static void list_all_rules(struct policy *policy) {
+    policy->all_rules = pool_new_array(policy->pool);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        g_ptr_array_add(policy->all_rules, &policy->rules[i]);
+    g_ptr_array_add(policy->all_rules, &policy->throttle);
+    if (policy->envoy)
+        g_ptr_array_extend(policy->all_rules, policy->envoy->limits, NULL, NULL);
+}
+
 static struct policy *read_policy(struct reader *reader, const struct node *root) {
     struct policy *policy = POOL_NEW(reader->pool, struct policy, 1);
     policy->pool = reader->pool;
     policy->references = 1;
+    policy->parts = reader->parts = pool_new_table(reader->pool, g_str_hash, g_str_equal);
     /* More likely a file that is being written than a wish for no limits. */
     if (node_is_empty(root))
         reader_fail(reader, root, "the policy is empty");
@@ -72,7 +84,7 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
              WORDS("gateway", "rules", "exempt", "mode", "threads", "store", "timeouts",
                    "max_connections", "max_waiting", "trusted_proxies", "ipv6_prefix", "headers",
                    "cors", "api_key", "jwt", "default_plan", "plans", "customers", "api", "resp",
-                   "grpc"));
+                   "grpc", "admin", "decision_log"));
     settings_read(reader, root, &policy->settings);
     policy->trusted_proxies = ranges_read(reader, node_get(root, "trusted_proxies"));
     policy->ipv6_prefix = (unsigned)read_number(reader, node_get(root, "ipv6_prefix"), 1, 128, 64);
@@ -89,6 +101,13 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
         (struct rule){.algorithm = ALGORITHM_TOKEN_BUCKET, .shadow = policy->all_in_shadow};
     rule_complete_foreign(&policy->throttle, "CL.THROTTLE", "throttle");
     policy->envoy = envoy_config_read(reader, node_get(root, "grpc"), policy->all_in_shadow);
+    list_all_rules(policy);
+    if (reader->error_count == 0)
+        disclosure_prepare(policy);
+    for (size_t i = 0; root->kind == NODE_MAP && i < root->count; i++)
+        if (strcmp(node_key(root, i)->text, "rules") != 0)
+            reader_note_part(reader, "section", node_key(root, i)->text,
+                             node_digest(node_value(root, i)));
     return policy;
 }
 

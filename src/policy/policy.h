@@ -31,6 +31,14 @@ struct policy {
     GHashTable *rules_by_name;
     struct rule throttle;             /* for CL.THROTTLE, whose calls bring the numbers */
     const struct envoy_config *envoy; /* NULL without a `grpc` section */
+    GPtrArray *all_rules;             /* the doors' own too */
+    GHashTable *parts;                /* see reader_note_part() */
+
+    /* For the decision log. */
+    const struct source *read_sources;
+    size_t read_source_count;
+    bool has_secret_params;
+
     bool all_in_shadow;
     bool enforces; /* some rule is not in shadow */
 };

@@ -34,6 +34,7 @@ struct rule {
     struct key key;
     struct scope scope;
     struct sharing sharing;
+    struct rule_record *record; /* a server gives it one before any thread sees the policy */
 
     enum algorithm algorithm;
     struct allowance allowance;

@@ -11,7 +11,7 @@
 #define MOST_MEMORY (UINT64_C(1) << 40)
 #define DEFAULT_MEMORY (UINT64_C(256) << 20)
 
-const char *const DOOR_NAMES[] = {"gateway", "api", "resp", "grpc"};
+const char *const DOOR_NAMES[] = {"gateway", "api", "resp", "grpc", "admin"};
 
 static void read_endpoint(struct reader *reader, const struct node *node, const char *fallback,
                           union endpoint *endpoint) {
@@ -198,6 +198,28 @@ static struct timeouts read_timeouts(struct reader *reader, const struct node *n
     return timeouts;
 }
 
+static struct decision_log_settings read_decision_log(struct reader *reader,
+                                                      const struct node *node) {
+    read_map(reader, node, WORDS("file", "only"));
+    const struct node *file = read_required(reader, node, "file", "'decision_log'");
+    struct decision_log_settings log = {.file = read_text(reader, file)};
+    log.is_stdout = g_strcmp0(log.file, "stdout") == 0;
+    log.file = log.is_stdout ? log.file : reader_resolve_path(reader, file, log.file);
+    log.only_refused =
+        read_choice(reader, node_get(node, "only"), "value", WORDS("refused"), 1) == 0;
+    return log;
+}
+
+static const struct listener_settings *read_admin(struct reader *reader, const struct node *node,
+                                                  const char *const *keys) {
+    size_t errors_before = reader->error_count;
+    const struct listener_settings *admin = read_listener(reader, node, "9090", keys);
+    if (admin && !admin->has_token && !endpoint_is_local(&admin->endpoint) &&
+        reader->error_count == errors_before)
+        reader_fail(reader, node_get(node, "listen"), "beyond loopback, 'admin' needs a 'token'");
+    return admin;
+}
+
 void settings_read(struct reader *reader, const struct node *root, struct settings *settings) {
     const struct listener_settings **listeners = settings->listeners;
     const char *const *keys = WORDS("listen", "tls", "token");
@@ -208,6 +230,8 @@ void settings_read(struct reader *reader, const struct node *root, struct settin
         read_listener(reader, node_get(root, "grpc"), "8082",
                       WORDS("envoy_config", "listen", "tls", "token", "response_headers",
                             "merge_domains", "count_refused"));
+    listeners[DOOR_ADMIN] = read_admin(reader, node_get(root, "admin"), keys);
+    settings->decision_log = read_decision_log(reader, node_get(root, "decision_log"));
     settings->threads = (unsigned)read_number(reader, node_get(root, "threads"), 1, MAX_THREADS, 0);
     settings->store = read_store(reader, node_get(root, "store"));
     settings->timeouts = read_timeouts(reader, node_get(root, "timeouts"));

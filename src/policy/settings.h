@@ -12,7 +12,7 @@ struct tls_settings {
     struct place place;
 };
 
-enum door_kind { DOOR_GATEWAY, DOOR_API, DOOR_RESP, DOOR_GRPC, DOOR_KINDS };
+enum door_kind { DOOR_GATEWAY, DOOR_API, DOOR_RESP, DOOR_GRPC, DOOR_ADMIN, DOOR_KINDS };
 
 /* Each is a section of the policy. */
 extern const char *const DOOR_NAMES[DOOR_KINDS];
@@ -56,6 +56,12 @@ struct store_settings {
     unsigned char secret[32]; /* a digest of it, or zeros; it keys the digests of clients */
 };
 
+struct decision_log_settings {
+    const char *file; /* NULL for none */
+    bool is_stdout;
+    bool only_refused;
+};
+
 struct timeouts {
     int64_t idle_us;     /* between requests */
     int64_t request_us;  /* for a request's head, and a body that is read for a key */
@@ -72,6 +78,7 @@ struct settings {
     const struct listener_settings *listeners[DOOR_KINDS];
     const struct gateway_settings *gateway;
     struct store_settings store;
+    struct decision_log_settings decision_log;
     struct timeouts timeouts;
     unsigned threads; /* 0: one for each core */
     size_t max_connections;

@@ -76,6 +76,8 @@ static void take_error(struct call *call, struct span error) {
     } else if (error_is(error, "NOSCRIPT")) {
         server->knows_script = false;
         send_again(client, &call->parts, server, ((struct part *)call->parts.head->data)->asked);
+    } else if (error_is(error, "TRYAGAIN") && ((struct part *)call->parts.head->data)->count > 1) {
+        fail_all(&call->parts, PART_MUST_SPLIT);
     } else if (error_is(error, "TRYAGAIN")) {
         send_again(client, &call->parts, NULL, false);
     } else if (error_is(error, "READONLY")) {
@@ -92,7 +94,7 @@ static void take_error(struct call *call, struct span error) {
 
 static void take_answer(struct call *call, struct span answer) {
     struct server *server = call->server;
-    histogram_add(&server->client->events->durations,
+    histogram_add(server->client->events->durations,
                   (g_get_monotonic_time() - call->sent_us) * 1000);
     if (!calls_take_time(server, &answer))
         answer.size = 0;
@@ -123,17 +125,21 @@ static void on_answered(struct awaited *awaited, const redisReply *reply) {
         g_free(call);
 }
 
+/* Where there are several servers, a dead one must leave time to ask the others. */
+int64_t calls_patience(const struct redis_client *client) {
+    int64_t timeout_us = client->settings->timeout_us;
+    return client->place_count > 1 ? timeout_us / 5 * 4 : timeout_us;
+}
+
 static struct call *begin_call(struct server *server, int64_t now_us) {
     struct redis_client *client = server->client;
     GList *spare = g_queue_pop_head_link(&client->spare_calls);
     struct call *call = spare ? spare->data : g_new(struct call, 1);
-    /* Where there are several servers, a dead one must leave time to ask the others. */
-    int64_t timeout_us = client->settings->timeout_us;
-    int64_t patience_us = client->place_count > 1 ? timeout_us / 5 * 4 : timeout_us;
-    *call = (struct call){.awaited = {.answered = on_answered, .deadline_us = now_us + patience_us},
-                          .server = server,
-                          .sent_us = now_us,
-                          .place.data = call};
+    *call = (struct call){
+        .awaited = {.answered = on_answered, .deadline_us = now_us + calls_patience(client)},
+        .server = server,
+        .sent_us = now_us,
+        .place.data = call};
     return call;
 }
 

@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <sodium.h>
 
+#include "base/log.h"
 #include "redis/server.h"
 
 /* A slot's migration, or a failover's last step, takes a few of these. */
@@ -84,6 +85,9 @@ bool redis_abandon(struct redis_client *client, struct part *part) {
     struct server *server = server_for(client, part);
     if (server->state == SERVER_AWAITED)
         server_set_state(server, SERVER_DOWN, "connecting takes longer than the timeout");
+    else if (server->state == SERVER_UP)
+        LOG_SELDOM("Redis (%s) put a call off for longer than the timeout, so on_failure applied",
+                   server->name);
     return true;
 }
 

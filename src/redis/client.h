@@ -8,7 +8,12 @@
 #include "redis/codec.h"
 #include "redis/health.h"
 
-enum part_result { PART_ANSWERED, PART_NOT_RUN, PART_MAY_HAVE_RUN };
+enum part_result {
+    PART_ANSWERED,
+    PART_NOT_RUN,
+    PART_MAY_HAVE_RUN,
+    PART_MUST_SPLIT, /* it has not run: its slot is migrating, and its keys are on two servers */
+};
 
 /* Checks with one place, which Redis answers as one step. The caller sets the first five fields. */
 struct part {
@@ -30,7 +35,7 @@ struct redis_events {
     void (*tell_time)(struct redis_events *events, int64_t now_us);
     /* A server has become usable. */
     void (*server_is_up)(struct redis_events *events);
-    struct histogram durations; /* of script calls */
+    struct histogram *durations; /* of script calls */
 };
 
 struct redis_client;

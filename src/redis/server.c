@@ -55,6 +55,11 @@ static void on_probe_answered(struct awaited *probe, const redisReply *reply) {
         server_start_over(server, SERVER_DOWN, text.data);
     } else if (!is_error && !calls_take_time(server, &text)) {
         server_start_over(server, SERVER_DOWN, "its answer to the script makes no sense");
+    } else if (server->state == SERVER_DOWN &&
+               loop_now(client->loop) - server->probed_us > calls_patience(client)) {
+        /* Too slow for a call, unless it was the connecting that took the time. */
+        server->keeps_link = true;
+        schedule_probe(server);
     } else {
         server->knows_script = !is_error;
         timer_stop(&server->probe_timer);
@@ -91,7 +96,9 @@ static void on_probe_due(struct timer *timer) {
         return;
     }
     /* The name may lead to another server by now. */
-    redis_link_close(&server->link, "");
+    if (!server->keeps_link)
+        redis_link_close(&server->link, "");
+    server->keeps_link = false;
     server->is_probing = true;
     server->probed_us = now_us;
     server->probe = (struct awaited){

@@ -26,6 +26,7 @@ struct server {
     struct awaited probe;
     struct timer probe_timer;
     bool is_probing;
+    bool keeps_link; /* for the next probe */
     int64_t probed_us;
 };
 
@@ -71,6 +72,7 @@ void server_start_over(struct server *server, enum server_state state, const cha
 
 /* calls.c: script calls and their answers. */
 void calls_enqueue(struct server *server, struct part *part);
+int64_t calls_patience(const struct redis_client *client);
 void calls_flush(struct chore *flush);
 void calls_free_spares(struct redis_client *client);
 /* Reads the time off the front of a script's answer. */

@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "doors/admin/admin.h"
 #include "doors/api/api.h"
 #include "doors/gateway/gateway.h"
 #include "doors/grpc/grpc.h"
 #include "doors/resp/resp.h"
+#include "engine/pause.h"
 #include "net/listener.h"
-#include "server/cores.h"
+
+/* Beyond max_connections, so that a flood does not shut out the operator and the health checks. */
+#define ADMIN_CONNECTIONS 64
 
 static const struct {
     const struct door_type *type;
@@ -21,6 +25,7 @@ static const struct {
     [DOOR_API] = {&API_DOOR, "http://", "https://"},
     [DOOR_RESP] = {&RESP_DOOR, "redis://", "rediss://"},
     [DOOR_GRPC] = {&GRPC_DOOR, "http://", "https://"},
+    [DOOR_ADMIN] = {&ADMIN_DOOR, "http://", "https://"},
 };
 
 struct worker {
@@ -43,8 +48,9 @@ struct crew {
     /* The first worker accepts and deals out connections in turn, which spreads even a few. */
     struct entrance entrances[DOOR_KINDS];
     struct traffic traffic;
-    struct memory_store *memory;
-    struct fleet *fleet;
+    struct crew_resources resources;
+    struct timer pause_timer; /* on the first worker */
+    struct pause_sync pause_sync;
     const struct deployment *offered; /* during crew_configure() */
     sem_t task_done;
     size_t size;
@@ -70,7 +76,8 @@ static void on_accepted(struct listener *listener, int fd, const union endpoint 
     struct entrance *entrance = CONTAINER_OF(listener, struct entrance, listener);
     struct crew *crew = entrance->crew;
     const struct deployment *deployment = crew->workers[0]->deployment;
-    if (crew->traffic.connections >= deployment->policy->settings.max_connections) {
+    if (crew->traffic.connections >= deployment->policy->settings.max_connections +
+                                         (entrance->kind == DOOR_ADMIN ? ADMIN_CONNECTIONS : 0)) {
         LOG_SELDOM("max_connections is reached, so new connections are turned away");
         if (!deployment->listener_tls[entrance->kind] && DOORS[entrance->kind].type->turn_away)
             DOORS[entrance->kind].type->turn_away(fd);
@@ -171,14 +178,14 @@ void crew_stop(struct crew *crew) {
         if (i == 0)
             stop_listening(crew);
         struct store *store = worker->station.engine->store;
-        if (crew->fleet)
+        if (crew->resources.fleet)
             fleet_store_stop(store);
         for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
             if (worker->doors[kind])
                 DOORS[kind].type->close(worker->doors[kind]);
         station_set_policy(&worker->station, NULL);
         engine_free(worker->station.engine);
-        if (crew->fleet)
+        if (crew->resources.fleet)
             fleet_store_free(store);
         deployment_free(worker->deployment);
         loop_free(worker->station.loop);
@@ -193,10 +200,14 @@ static bool add_worker(struct crew *crew, const struct deployment *deployment) {
     if (!loop)
         return false;
     struct worker *worker = crew->workers[crew->size++] = g_new(struct worker, 1);
-    struct store *store = crew->fleet ? fleet_store_new(crew->fleet, loop) : &crew->memory->store;
+    struct store *store = crew->resources.fleet ? fleet_store_new(crew->resources.fleet, loop)
+                                                : &crew->resources.memory->store;
     *worker = (struct worker){
         .crew = crew,
-        .station = {.loop = loop, .engine = engine_new(store), .traffic = &crew->traffic}};
+        .station = {.loop = loop,
+                    .engine = engine_new(store, crew->resources.monitor, crew->size - 1),
+                    .traffic = &crew->traffic,
+                    .host = crew->resources.host}};
     for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
         if (deployment->policy->settings.listeners[kind])
             worker->doors[kind] = DOORS[kind].type->open(&worker->station);
@@ -204,7 +215,23 @@ static bool add_worker(struct crew *crew, const struct deployment *deployment) {
     return true;
 }
 
+static void on_pause_synced(struct pause_sync *sync) {
+    struct crew *crew = CONTAINER_OF(sync, struct crew, pause_sync);
+    struct loop *loop = crew->workers[0]->station.loop;
+    timer_set(loop, &crew->pause_timer, loop_now(loop) + PAUSE_SYNC_EVERY_US);
+}
+
+static void on_pause_timer(struct timer *timer) {
+    struct crew *crew = CONTAINER_OF(timer, struct crew, pause_timer);
+    crew->pause_sync.done = on_pause_synced;
+    if (pause_sync(&crew->pause_sync, crew->workers[0]->station.engine))
+        on_pause_synced(&crew->pause_sync);
+}
+
 static bool start_threads(struct crew *crew) {
+    crew->pause_timer.fire = on_pause_timer;
+    if (crew->resources.fleet)
+        timer_set(crew->workers[0]->station.loop, &crew->pause_timer, 1);
     /* The one that accepts goes last, so a failure leaves no connection behind. */
     for (size_t i = crew->size; i-- > 0;) {
         struct worker *worker = crew->workers[i];
@@ -248,13 +275,11 @@ static void announce(const struct crew *crew, const struct deployment *deploymen
     log_line("ready, with %zu thread%s", crew->size, crew->size == 1 ? "" : "s");
 }
 
-struct crew *crew_start(const struct deployment *deployment, struct memory_store *memory,
-                        struct fleet *fleet) {
+struct crew *crew_start(const struct deployment *deployment, struct crew_resources resources) {
     const struct settings *settings = &deployment->policy->settings;
-    size_t size = settings->threads ? settings->threads : usable_cores();
+    size_t size = resources.monitor->threads;
     struct crew *crew = g_malloc0(sizeof *crew + size * sizeof(struct worker *));
-    crew->memory = memory;
-    crew->fleet = fleet;
+    crew->resources = resources;
     sem_init(&crew->task_done, 0, 0);
     while (crew->size < size && add_worker(crew, deployment)) {
     }

@@ -1,20 +1,26 @@
 #include "server/reload.h"
 
+#include <errno.h>
 #include <malloc.h>
 
 #include "base/log.h"
+#include "policy/changes.h"
 #include "policy/lint.h"
+
+#define NEEDS_RESTART "warning: the change to %s%s needs a restart; until then the old value holds"
 
 static struct address_text listen_address(const struct settings *settings, enum door_kind kind) {
     return settings->listeners[kind] ? endpoint_format(&settings->listeners[kind]->endpoint)
                                      : (struct address_text){""};
 }
 
-static void warn_of_risks(const struct policy *policy) {
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+static void log_lines(const GPtrArray *lines) {
+    for (guint i = 0; i < lines->len; i++)
+        log_line("%s", (char *)lines->pdata[i]);
+}
+
+static void warn_of_risks(const struct policy *policy, GPtrArray *warnings) {
     policy_lint_listeners(policy, warnings);
-    for (guint i = 0; i < warnings->len; i++)
-        log_line("%s", (char *)warnings->pdata[i]);
     for (size_t i = 0; policy->settings.listeners[DOOR_API] && i < policy->rule_count; i++)
         if (policy->rules[i].needs_gateway)
             log_line("forward auth skips rule '%s', which needs the body or the response",
@@ -24,7 +30,12 @@ static void warn_of_risks(const struct policy *policy) {
 void reloader_begin(struct reloader *reloader, struct deployment *deployment) {
     const struct settings *settings = &deployment->policy->settings;
     reloader->current = deployment;
-    warn_of_risks(deployment->policy);
+    monitor_adopt(reloader->monitor, deployment->policy);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    warn_of_risks(deployment->policy, warnings);
+    log_lines(warnings);
+    reloader->is_admin_exposed = settings->listeners[DOOR_ADMIN] &&
+                                 !endpoint_is_local(&settings->listeners[DOOR_ADMIN]->endpoint);
     for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
         reloader->listen[kind] = listen_address(settings, kind);
     reloader->threads = settings->threads;
@@ -45,7 +56,7 @@ void reloader_end(struct reloader *reloader) {
 }
 
 static void name_what_needs_restart(const struct reloader *reloader,
-                                    const struct settings *settings) {
+                                    const struct settings *settings, GPtrArray *warnings) {
     const struct {
         const char *name;
         bool differs;
@@ -59,52 +70,82 @@ static void name_what_needs_restart(const struct reloader *reloader,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++)
         if (fixed[i].differs)
-            log_line("warning: the change to %s needs a restart; until then the old value holds",
-                     fixed[i].name);
+            g_ptr_array_add(warnings, g_strdup_printf(NEEDS_RESTART, fixed[i].name, ""));
     for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
         if (strcmp(reloader->listen[kind].text, listen_address(settings, kind).text) != 0)
-            log_line(
-                "warning: the change to %s.listen needs a restart; until then the old value holds",
-                DOOR_NAMES[kind]);
+            g_ptr_array_add(warnings, g_strdup_printf(NEEDS_RESTART, DOOR_NAMES[kind], ".listen"));
 }
 
-static struct deployment *load(struct reloader *reloader) {
-    g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
+/* A listener goes on until a restart, and must not lose its token or certificate meanwhile. */
+static char *find_danger(const struct reloader *reloader, const struct settings *settings) {
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+        if (*reloader->listen[kind].text && !settings->listeners[kind])
+            return g_strdup_printf("%s: removing the '%s' section needs a restart", reloader->path,
+                                   DOOR_NAMES[kind]);
+    if (reloader->is_admin_exposed && !settings->listeners[DOOR_ADMIN]->has_token)
+        return g_strdup_printf(
+            "%s: 'admin' listens beyond loopback until a restart, so it needs its token",
+            reloader->path);
+    return NULL;
+}
+
+static struct deployment *load(struct reloader *reloader, GPtrArray *errors) {
+    if (!reloader->path) {
+        g_ptr_array_add(errors, g_strdup("nothing to reload: the policy came from flags"));
+        return NULL;
+    }
     inputs_clear(&reloader->inputs);
     struct deployment *deployment =
         deployment_new(policy_load(reloader->path, errors, &reloader->inputs), errors);
-    for (guint i = 0; i < errors->len; i++)
-        log_line("%s", (char *)errors->pdata[i]);
-    /* Its listener would go on without its token and certificate. */
-    for (enum door_kind kind = 0; deployment && kind < DOOR_KINDS; kind++) {
-        if (*reloader->listen[kind].text && !deployment->policy->settings.listeners[kind]) {
-            log_line("%s: removing the '%s' section needs a restart", reloader->path,
-                     DOOR_NAMES[kind]);
-            deployment_free(g_steal_pointer(&deployment));
-        }
+    char *danger = deployment ? find_danger(reloader, &deployment->policy->settings) : NULL;
+    if (danger) {
+        g_ptr_array_add(errors, danger);
+        deployment_free(g_steal_pointer(&deployment));
     }
     return deployment;
 }
 
-void reload(struct reloader *reloader, struct crew *crew) {
-    if (!reloader->path) {
-        log_line("nothing to reload: the policy came from flags");
-        return;
-    }
-    struct deployment *deployment = load(reloader);
-    if (!deployment) {
-        log_line("reload failed; the old policy goes on running");
-        return;
-    }
-    crew_configure(crew, deployment);
+char *reloader_open_log(const struct reloader *reloader) {
+    const struct decision_log_settings *log = &reloader->current->policy->settings.decision_log;
+    if (!log->file || log_writer_open(reloader->monitor->log, log->is_stdout ? NULL : log->file))
+        return NULL;
+    return g_strdup_printf("cannot open the decision log %s: %s", log->file, g_strerror(errno));
+}
+
+static void replace(struct reloader *reloader, struct deployment *deployment,
+                    struct reload_request *request) {
+    struct policy *policy = deployment->policy;
+    monitor_adopt(reloader->monitor, policy);
+    policy_changes(reloader->current->policy, policy, request->changes);
+    name_what_needs_restart(reloader, &policy->settings, request->messages);
+    warn_of_risks(policy, request->messages);
     reloader->retired = g_slist_prepend(reloader->retired, policy_ref(reloader->current->policy));
     deployment_free(reloader->current);
     reloader->current = deployment;
-    const struct policy *policy = deployment->policy;
-    name_what_needs_restart(reloader, &policy->settings);
-    warn_of_risks(policy);
-    log_line("reloaded %s (rules: %zu, customers: %s)", reloader->path, policy->rule_count,
-             number_phrase(g_hash_table_size(policy->customers.by_name)).text);
+}
+
+void reload(struct reloader *reloader, struct crew *crew, struct reload_request *request) {
+    struct monitor *monitor = reloader->monitor;
+    struct deployment *deployment = load(reloader, request->messages);
+    if (deployment)
+        replace(reloader, deployment, request);
+    /* Also after a failure, as this may be a rotation of the log. */
+    char *problem = reloader_open_log(reloader);
+    if (problem)
+        g_ptr_array_add(request->messages, problem);
+    if (deployment)
+        crew_configure(crew, deployment);
+    request->has_failed = !deployment;
+    monitor->has_reload_failed = !deployment && reloader->path;
+    tally_add(deployment ? &monitor->reloads : &monitor->failed_reloads, 1);
+    log_lines(request->messages);
+    log_lines(request->changes);
+    if (deployment)
+        log_line("reloaded %s (rules: %zu, customers: %s)", reloader->path,
+                 deployment->policy->rule_count,
+                 number_phrase(g_hash_table_size(deployment->policy->customers.by_name)).text);
+    else if (reloader->path)
+        log_line("reload failed; the old policy goes on running");
     reloader_tidy(reloader);
 }
 

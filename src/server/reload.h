@@ -8,10 +8,12 @@ struct reloader {
     struct inputs inputs;
     uint64_t pending_stamp;
     struct deployment *current;
+    struct monitor *monitor;
     GSList *retired; /* policies that requests may still be using */
 
     /* As at the start, since only a restart changes them. */
     struct address_text listen[DOOR_KINDS]; /* empty where there is no listener */
+    bool is_admin_exposed;
     unsigned threads;
     size_t memory;
     char *state_file;
@@ -19,12 +21,15 @@ struct reloader {
     unsigned char secret[32];
 };
 
-/* `reloader` has its `path` and `inputs`. It takes over the deployment. */
+/* `reloader` has its `path`, `inputs` and `monitor`. It takes over the deployment. */
 void reloader_begin(struct reloader *reloader, struct deployment *deployment);
 void reloader_end(struct reloader *reloader);
 
-/* Says what happened. A policy with errors changes nothing. */
-void reload(struct reloader *reloader, struct crew *crew);
+/* Says what happened in the log, and in `request`. A policy with errors changes nothing. */
+void reload(struct reloader *reloader, struct crew *crew, struct reload_request *request);
+
+/* Opens the present policy's decision log anew. Returns a message to free if it cannot. */
+char *reloader_open_log(const struct reloader *reloader);
 
 /* Call it at intervals. True once the files have changed and then stayed the same for one. */
 bool reloader_sees_change(struct reloader *reloader);

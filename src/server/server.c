@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "engine/pause.h"
 #include "net/loop.h"
+#include "server/cores.h"
 #include "server/reload.h"
 #include "server/state_file.h"
 
@@ -24,10 +26,13 @@ struct server {
     struct state_file *state_file; /* may be NULL */
     struct reloader reloader;
     struct crew *crew;
+    struct host host;
     struct watch signals;
     struct timer chores;
+    struct timer sample;
     struct timer save;
     struct timer drain;
+    size_t memory_cap;
     int64_t saved_at_us;
     int64_t drain_deadline_us; /* 0 until told to stop */
 };
@@ -50,14 +55,56 @@ static void on_save(struct timer *timer) {
 }
 
 static void reload_now(struct server *server) {
-    reload(&server->reloader, server->crew);
+    g_autoptr(GPtrArray) changes = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) messages = g_ptr_array_new_with_free_func(g_free);
+    reload(&server->reloader, server->crew,
+           &(struct reload_request){.changes = changes, .messages = messages});
     schedule_save(server);
+}
+
+static void reload_on_request(void *argument) {
+    struct reload_request *request = argument;
+    struct server *server = CONTAINER_OF(request->host, struct server, host);
+    reload(&server->reloader, server->crew, request);
+    schedule_save(server);
+    loop_post(request->loop, request->done, request);
+}
+
+static void ask_for_reload(struct host *host, struct reload_request *request) {
+    request->host = host;
+    loop_post(CONTAINER_OF(host, struct server, host)->loop, reload_on_request, request);
+}
+
+static void describe_store(struct host *host, struct store_report *report) {
+    const struct server *server = CONTAINER_OF(host, struct server, host);
+    const struct health *health = server->fleet ? fleet_health(server->fleet) : NULL;
+    struct table_statistics table = lg_table_statistics(server->memory.table);
+    *report = (struct store_report){.is_shared = health,
+                                    .is_up = !health || health_is_up(health),
+                                    .errors = health ? health->errors : 0,
+                                    .keys = table.keys,
+                                    .bans = table.bans,
+                                    .bytes = table.bytes,
+                                    .cap = server->memory_cap,
+                                    .evictions = table.evictions};
+    if (server->fleet)
+        fleet_add_durations(server->fleet, &report->durations);
+}
+
+static void on_sample(struct timer *timer) {
+    struct server *server = CONTAINER_OF(timer, struct server, sample);
+    struct store_report report;
+    describe_store(&server->host, &report);
+    monitor_sample(server->reloader.monitor, &report);
+    timer_set(server->loop, timer,
+              MAX(timer->due_us, loop_now(server->loop) - LG_SECOND / 2) + LG_SECOND);
 }
 
 static void on_chores(struct timer *timer) {
     struct server *server = CONTAINER_OF(timer, struct server, chores);
     lg_table_sweep(server->memory.table, SLOTS_SWEPT_EACH_TIME, memory_store_now(&server->memory));
     reloader_tidy(&server->reloader);
+    pause_tell_changes(&server->reloader.monitor->pause);
     if (server->options->watch && reloader_sees_change(&server->reloader))
         reload_now(server);
     timer_set(server->loop, timer, g_get_monotonic_time() + CHORES_EVERY);
@@ -126,6 +173,7 @@ static void raise_descriptor_limit(void) {
 
 static bool open_store(struct server *server) {
     const struct store_settings *settings = &settings_of(server)->store;
+    server->memory_cap = settings->memory;
     lg_status status = memory_store_open(&server->memory, settings->memory);
     if (status != LG_OK) {
         log_line("cannot make the store: %s", lg_strerror(status));
@@ -140,19 +188,27 @@ static bool open_store(struct server *server) {
 }
 
 static bool serve(struct server *server) {
-    server->crew = crew_start(server->reloader.current, &server->memory, server->fleet);
+    g_autofree char *problem = reloader_open_log(&server->reloader);
+    if (problem) {
+        log_line("%s", problem);
+        return false;
+    }
+    server->crew = crew_start(server->reloader.current,
+                              (struct crew_resources){&server->memory, server->fleet,
+                                                      server->reloader.monitor, &server->host});
     if (!server->crew)
         return false;
     server->saved_at_us = g_get_monotonic_time();
     schedule_save(server);
     timer_set(server->loop, &server->chores, server->saved_at_us + CHORES_EVERY);
+    timer_set(server->loop, &server->sample, server->saved_at_us + LG_SECOND);
     loop_run(server->loop);
     crew_stop(server->crew);
     return !server->state_file || state_file_save(server->state_file);
 }
 
 static bool has_listener(const struct settings *settings) {
-    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++)
+    for (enum door_kind kind = 0; kind < DOOR_ADMIN; kind++)
         if (settings->listeners[kind])
             return true;
     return false;
@@ -180,6 +236,8 @@ enum server_result server_run(const struct server_options *options, GPtrArray *e
                             .reloader.path = options->policy_path,
                             .signals = {take_over_signals(), on_signals},
                             .chores.fire = on_chores,
+                            .host = {describe_store, ask_for_reload},
+                            .sample.fire = on_sample,
                             .save.fire = on_save,
                             .drain.fire = on_drain_check};
     if (!server.loop || !loop_watch(server.loop, &server.signals, EPOLLIN)) {
@@ -189,6 +247,8 @@ enum server_result server_run(const struct server_options *options, GPtrArray *e
     enum server_result result = SERVER_BAD_POLICY;
     struct deployment *deployment = load_first(&server, errors);
     if (deployment) {
+        unsigned threads = deployment->policy->settings.threads;
+        server.reloader.monitor = monitor_new(threads ? threads : usable_cores());
         reloader_begin(&server.reloader, deployment);
         result = open_store(&server) && serve(&server) ? SERVER_STOPPED : SERVER_FAILED;
     }
@@ -196,6 +256,7 @@ enum server_result server_run(const struct server_options *options, GPtrArray *e
     fleet_free(server.fleet);
     memory_store_close(&server.memory);
     reloader_end(&server.reloader);
+    monitor_free(server.reloader.monitor);
     loop_close(server.loop, &server.signals);
     loop_free(server.loop);
     return result;

@@ -31,8 +31,9 @@ def test_check_has_no_complaint(name):
 
 
 def test_quickstart(serve):
-    gateway = serve((EXAMPLES / "quickstart.yaml").read_text().replace(":8080", ":0"))
+    gateway = serve(re.sub(":8080|:9090", ":0", (EXAMPLES / "quickstart.yaml").read_text()))
     assert gateway.statuses(6) == [200] * 5 + [429]
+    assert b"<title>Lifeguard" in gateway.get("/").body
 
 
 def test_paid_api(example, app):

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from harness.gateway import policy_text
+from harness.gateway import DOORS, policy_text
 from harness.redis_servers import Redis
 
 
@@ -23,7 +23,7 @@ def fleet(launch, tmp_path):
         where = where if isinstance(where, str) else f"url: '{where.url}'"
         path = tmp_path / "fleet.yaml"
         path.write_text(policy_text(
-            f"api: {{listen: 0}}\nresp: {{listen: 0}}\nthreads: 2\n{textwrap.dedent(rules)}\n"
+            f"{DOORS}threads: 2\n{textwrap.dedent(rules)}\n"
             f"store: {{redis: {{{where}, timeout: {timeout}}}, {store}}}"))
         started = [launch(path, **options) for _ in range(nodes)]
         for node in started:

@@ -3,6 +3,7 @@ Faults under load: three nodes spend one limit, and the fault comes when a third
 prints what it measured, for the table in docs/fleet.md: scripts/test tests/fleet/test_faults.py -rP
 """
 import itertools
+import re
 import time
 
 import pytest
@@ -72,7 +73,8 @@ def test_script_flushed(fleet, server):
 
 
 def await_promotion(replica):
-    wait_until(lambda: replica("ROLE")[0] == b"master", "the failover")
+    wait_until(lambda: re.search("MASTER MODE enabled|Failover election won",
+                                 (replica.folder / "log").read_text()), "the failover")
 
 
 @pytest.mark.parametrize("on_failure", ["local", "closed"])

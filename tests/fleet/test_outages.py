@@ -6,6 +6,7 @@ import redis
 
 from harness.client import wait_until
 from harness.envoy import request
+from harness.upstreams import SlowWay
 
 RULES = """
     rules:
@@ -98,6 +99,30 @@ def test_quota_usage_is_charged_once_when_redis_is_well_again(fleet, server, man
     time.sleep(0.3)
     assert [b.call("peek", rule, "k")["remaining"] for rule in ("day", "local")] == [67, 5]
     assert (a.log.count("is down"), a.log.count("is back")) == (1, 1)
+
+
+def test_a_large_journal_arrives_whole(fleet, server):
+    node = fleet(server, RULES, timeout="1s")
+    server("CONFIG", "SET", "maxmemory", 1)
+    pipeline = node.redis().pipeline(transaction=False)
+    for key in range(30_000):
+        pipeline.execute_command("LG.CHECK", "day", key)
+    assert all(reply[0] for reply in pipeline.execute())
+    server("CONFIG", "SET", "maxmemory", 0)
+    wait_until(lambda: server("DBSIZE") >= 30_000, "the journal")
+    assert node.log.count("is down") == 1
+
+
+def test_a_redis_that_is_too_slow_stays_down(fleet, server, start_upstream):
+    way = start_upstream(SlowWay, server.port)
+    node = fleet(f"url: 'redis://127.0.0.1:{way.port}'", RULES, timeout="300ms")
+    way.delay = 0.5
+    for _ in range(20):
+        node.call("check", "local", "k")
+        time.sleep(0.1)
+    assert (node.log.count("is down"), node.log.count("is back")) == (1, 0)
+    way.delay = 0
+    node.await_log("is back")
 
 
 def test_a_node_starts_while_redis_is_down(fleet, server):

@@ -58,6 +58,25 @@ def test_a_request_that_spans_servers_spends_from_all_or_none(fleet, several):
     assert int(node.request("/a")["Retry-After"]) > 3600
 
 
+def test_only_real_usage_earns_a_ban(fleet, several):
+    node = fleet(several[1], """
+        rules:
+          - {name: full, key: global, limit: 0/day}
+          - {name: roomy, key: global, limit: 1000/day}
+          - {name: client, key: given, limit: 2/hour, ban: 1d}
+    """, store=CLOSED)
+
+    def beside(wide, key):
+        return {"checks": [{"rule": wide}, {"rule": "client", "key": key}]}
+
+    for key in "abcdef":
+        assert race([node], beside("full", key), 10, clients=8) == {429: 80}
+        assert wait_until(lambda: node.call("peek", "client", key)["remaining"] == 2)
+        answers = [node.post("/v1/check", beside("roomy", key)) for _ in range(3)]
+        assert [each["Retry-After"] for each in answers] == [None, None, "86400"]
+        assert node.call("peek", "client", key)["retry_after_ms"] > 86_000_000
+
+
 @pytest.mark.threaded
 def test_racing_over_several_servers_never_admits_too_many(fleet, several):
     servers, where = several
@@ -104,12 +123,10 @@ def test_each_stage_of_a_slots_move(fleet, start_redis):
     cluster.move_keys(*move)
     move[2]("SCRIPT", "FLUSH")
     assert spend(node, "aa") == [96, 95]
-    # One key here and one that does not exist: Redis says TRYAGAIN until the move is over.
-    waiting = node.connect(door="api").ask("/v1/check", "POST", body=(
-        '{"checks": [{"rule": "r", "key": "a"}, {"rule": "wide", "key": "a"}]}'))
-    time.sleep(0.1)
+    # One key here and one that does not exist: Redis says TRYAGAIN, so each is asked alone.
+    both = {"checks": [{"rule": "r", "key": "a"}, {"rule": "wide", "key": "a"}]}
+    assert [each["remaining"] for each in node.post("/v1/check", both).json()["results"]] == [94, 149]
     cluster.end_move(*move)
-    assert [each["remaining"] for each in waiting.read().json()["results"]] == [94, 149]
     assert spend(node, "aa") == [93, 92] and "down" not in node.log
 
 

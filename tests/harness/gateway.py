@@ -12,6 +12,8 @@ import redis
 from harness import PROGRAM
 from harness.client import PATIENCE, connect, wait_until
 
+DOORS = "api: {listen: 0}\nresp: {listen: 0}\nadmin: {listen: 0}\n"
+
 
 def lifeguard(*arguments, env=None, cwd=None):
     return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd,
@@ -70,6 +72,26 @@ class Gateway:
         answer = self.post(f"/v1/{operation}", {"rule": rule, "key": key, **fields})
         assert answer.status in (200, 429), answer.body
         return answer.json()
+
+    @property
+    def admin_url(self):
+        return f"http://127.0.0.1:{self.ports['admin']}"
+
+    def get(self, path, headers=None):
+        return self.request(path, headers={"Host": "localhost", **(headers or {})}, door="admin")
+
+    def admin(self, *arguments, **options):
+        """Runs one of the operator's commands against this node."""
+        return lifeguard(arguments[0], "--admin", self.admin_url, *arguments[1:], **options)
+
+    def metrics(self):
+        lines = self.get("/metrics").body.decode().splitlines()
+        pairs = [line.rsplit(" ", 1) for line in lines if not line.startswith("#")]
+        return {name.removeprefix("lifeguard_"): float(value) for name, value in pairs}
+
+    def top(self, which="clients"):
+        return [(each["rule"], each["key"], each["refused"], each["allowed"])
+                for each in self.get("/v1/top").json()[which]]
 
     def redis(self, **options):
         return redis.Redis(port=self.ports["resp"], host="127.0.0.1", socket_timeout=PATIENCE,

@@ -2,6 +2,7 @@
 import contextlib
 import os
 import queue
+import select
 import shutil
 import socket
 import subprocess
@@ -118,3 +119,21 @@ class Scripted:
             with contextlib.suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
             sock.close()
+
+
+class SlowWay(Scripted):
+    """Relays to a port, and holds each answer back for `delay` seconds."""
+
+    def __init__(self, port):
+        self.target, self.delay = port, 0
+        super().__init__(answer=True)
+
+    def serve(self, connection):
+        with contextlib.suppress(OSError), connection, socket.create_connection(
+                ("127.0.0.1", self.target)) as far:
+            while True:
+                source = select.select([connection.socket, far], [], [])[0][0]
+                if not (data := source.recv(1 << 16)):
+                    return
+                time.sleep(self.delay if source is far else 0)
+                (connection.socket if source is far else far).sendall(data)

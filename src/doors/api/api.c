@@ -1,11 +1,6 @@
 #include "doors/api/api.h"
 
-#include "base/json_scan.h"
-#include "base/log.h"
 #include "doors/api/call.h"
-
-/* More than in 64 descriptors of 64 entries. */
-#define MAX_JSON_PARTS 16384
 
 static const struct {
     struct span path;
@@ -19,46 +14,6 @@ static const struct {
 enum step call_refuse(struct call *call, struct rejection error) {
     answer_error(&call->exchange, call->edition->policy, &(struct decision){0}, error);
     return STEP_DONE;
-}
-
-enum step call_refuse_format(struct call *call, int status, const char *code, const char *format,
-                             ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *message = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *text = printable(span_of(message));
-    json_auto_t *string = json_string(text);
-    g_autofree char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-    quoted[strlen(quoted) - 1] = '\0';
-    return call_refuse(call, (struct rejection){status, code, quoted + 1});
-}
-
-json_t *call_parse_body(struct call *call) {
-    struct span text = buffer_span(&call->body.bytes);
-    if (span_starts_nocase(text, SPAN("\xef\xbb\xbf")))
-        text = span_after(text, 3);
-    if (text.size > MAX_JSON_PARTS && json_measure(text).parts > MAX_JSON_PARTS) {
-        call_refuse_format(call, 400, "bad_request",
-                           "The body has too many values; a call may have 64 checks.");
-        return NULL;
-    }
-    json_error_t error;
-    json_t *root = json_loadb(text.data, text.size,
-                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    if (json_is_object(root))
-        return root;
-    if (root) {
-        call_refuse_format(call, 400, "bad_request", "The body must be a JSON object.");
-    } else {
-        /* What follows " near" is the caller's text, which may be a secret. */
-        const char *quote = strstr(error.text, " near '");
-        call_refuse_format(
-            call, 400, "bad_request", "The body is not valid JSON: %.*s, at byte %d.",
-            (int)(quote ? quote - error.text : JSON_ERROR_TEXT_LENGTH), error.text, error.position);
-    }
-    json_decref(root);
-    return NULL;
 }
 
 static enum step await_store(struct call *call) {
@@ -84,17 +39,12 @@ static struct span path_of(const struct call *call) {
 }
 
 static enum step read_body(struct call *call) {
-    enum step step = whole_body_read(&call->body, &call->exchange);
-    if (step != STEP_DONE)
+    json_auto_t *root = NULL;
+    enum step step = web_read_json(&call->body, &call->exchange, &root);
+    if (!root)
         return step;
-    if (call->exchange.request.error_status) {
-        http_refuse_broken_request(&call->exchange);
-        return STEP_DONE;
-    }
-    if (call->body.is_too_large)
-        return call_refuse(
-            call, (struct rejection){413, "body_too_large", "The body is larger than 1 MiB."});
-    return span_equal(path_of(call), SPAN("/json")) ? serve_envoy_json(call) : serve_checks(call);
+    return span_equal(path_of(call), SPAN("/json")) ? serve_envoy_json(call, root)
+                                                    : serve_checks(call, root);
 }
 
 static bool find_operation(struct call *call, struct span path) {
@@ -138,7 +88,7 @@ static void finish(struct http_exchange *exchange) {
     struct call *call = (struct call *)exchange;
     hold_end(&call->hold, exchange);
     whole_body_recycle(&call->body);
-    decision_begin(call_decision(call));
+    decision_clear(call_decision(call));
     edition_unpin(g_steal_pointer(&call->edition));
 }
 

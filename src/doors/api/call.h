@@ -19,6 +19,7 @@ struct call {
     call_step *after_store;
     struct whole_body body;
     struct hold hold;
+    struct request request;  /* that forward auth was asked about */
     struct envoy_call envoy; /* its decision serves every route */
 
     /* For the JSON API. */
@@ -39,15 +40,12 @@ static inline struct engine *call_engine(const struct call *call) {
 /* Has the store answer the decision, and goes on with `then`. */
 enum step call_decide(struct call *call, call_step *then);
 
-/* These answer, and return STEP_DONE. Any text is safe in a message. */
+/* Answers, and returns STEP_DONE. */
 enum step call_refuse(struct call *call, struct rejection error);
-enum step call_refuse_format(struct call *call, int status, const char *code, const char *format,
-                             ...) G_GNUC_PRINTF(4, 5);
 
-/* The body as a JSON object. Returns NULL after answering. */
-json_t *call_parse_body(struct call *call);
-
-/* The routes. The first two have their body read. */
-call_step serve_checks, serve_envoy_json, serve_forward_auth;
+/* The routes. */
+enum step serve_checks(struct call *call, json_t *root);
+enum step serve_envoy_json(struct call *call, json_t *root);
+call_step serve_forward_auth;
 
 #define AUTH_PATH "/v1/auth"

@@ -37,12 +37,11 @@ static bool ask(struct call *call, json_t *object) {
     const char *unknown =
         json_unknown_member(object, WORDS("rule", "key", "cost", "plan", "at", "lease"));
     if (unknown || !json_is_string(name)) {
-        call_refuse_format(call, 400, "bad_request",
-                           unknown
-                               ? "A check has no field '%.64s'; it takes rule, key, cost, plan, "
-                                 "at and lease."
-                               : "A check is an object with the name of a '%s'.",
-                           unknown ? unknown : "rule");
+        web_refuse(&call->exchange, 400, "bad_request",
+                   unknown ? "A check has no field '%.64s'; it takes rule, key, cost, plan, "
+                             "at and lease."
+                           : "A check is an object with the name of a '%s'.",
+                   unknown ? unknown : "rule");
         return false;
     }
     struct key_texts texts;
@@ -50,15 +49,15 @@ static bool ask(struct call *call, json_t *object) {
                                 .rule = policy_rule(policy, json_span(name)),
                                 .cost = RULES_OWN_COST};
     if (!question.rule) {
-        call_refuse_format(call, 404, "unknown_rule", "The policy has no rule named '%.64s'.",
-                           json_string_value(name));
+        web_refuse(&call->exchange, 404, "unknown_rule", "The policy has no rule named '%.64s'.",
+                   json_string_value(name));
         return false;
     }
     struct decision *decision = call_decision(call);
     size_t checks_before = decision->call.count;
     const char *fault = read_members(object, &question, &texts);
-    struct rejection rejection = fault ? (struct rejection){400, "bad_request", fault}
-                                       : engine_ask(call_engine(call), policy, &question, decision);
+    struct rejection rejection =
+        fault ? (struct rejection){400, "bad_request", fault} : decision_ask(decision, &question);
     if (rejection.status) {
         call_refuse(call, rejection);
         return false;
@@ -108,18 +107,15 @@ static enum step answer(struct call *call) {
     return STEP_DONE;
 }
 
-enum step serve_checks(struct call *call) {
-    json_auto_t *root = call_parse_body(call);
-    if (!root)
-        return STEP_DONE;
+enum step serve_checks(struct call *call, json_t *root) {
     json_t *list = json_object_get(root, "checks");
     size_t count = list ? json_array_size(list) : 1;
     if (list && (json_object_size(root) > 1 || count == 0 || count > MAX_CHECKS_IN_A_CALL))
-        return call_refuse_format(call, 400, "bad_request",
-                                  "'checks' stands alone, and is a list of 1 to 64 checks.");
+        return web_refuse(&call->exchange, 400, "bad_request",
+                          "'checks' stands alone, and is a list of 1 to 64 checks.");
     call->is_list = list;
     call->questions = call->unlimited = 0;
-    decision_begin(call_decision(call));
+    decision_begin(call_decision(call), call_engine(call), call->edition->policy);
     for (size_t i = 0; i < count; i++)
         if (!ask(call, list ? json_array_get(list, i) : root))
             return STEP_DONE;

@@ -77,13 +77,13 @@ static const char *read_request(struct call *call, json_t *root) {
         (descriptors && !json_is_array(descriptors)))
         return "a request has only a string 'domain', a list 'descriptors' and a number "
                "'hitsAddend'";
-    envoy_begin(&call->envoy, call->edition->policy, domain, (uint32_t)hits);
+    envoy_begin(call_engine(call), &call->envoy, call->edition->policy, domain, (uint32_t)hits);
     for (size_t i = 0; i < json_array_size(descriptors) && !call->envoy.error; i++) {
         struct envoy_descriptor descriptor;
         if (!read_descriptor(json_array_get(descriptors, i), &descriptor))
             return "a descriptor has only 'entries' (each a string 'key' and 'value'), 'limit' "
                    "('requestsPerUnit' and 'unit'), 'hitsAddend' and 'isNegativeHits'";
-        envoy_add(call_engine(call), &call->envoy, &descriptor);
+        envoy_add(&call->envoy, &descriptor);
     }
     envoy_end(&call->envoy);
     return call->envoy.error;
@@ -133,10 +133,7 @@ static enum step answer(struct call *call) {
     return STEP_DONE;
 }
 
-enum step serve_envoy_json(struct call *call) {
-    json_auto_t *root = call_parse_body(call);
-    if (!root)
-        return STEP_DONE;
+enum step serve_envoy_json(struct call *call, json_t *root) {
     const char *fault = read_request(call, root);
     return fault ? call_refuse(call, (struct rejection){400, "bad_request", fault})
                  : call_decide(call, answer);

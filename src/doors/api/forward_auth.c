@@ -1,6 +1,7 @@
 /* Applies the policy to a request that a proxy describes. */
 #include "base/log.h"
 #include "doors/api/call.h"
+#include "engine/observe.h"
 
 /* Leaves `value` alone if the field is absent. Returns false if it has two values. */
 static bool take_field(struct fields fields, struct span name, struct span *value) {
@@ -59,6 +60,7 @@ static enum step allow(struct call *call) {
 
 static enum step act_on_decision(struct call *call) {
     struct decision *decision = call_decision(call);
+    observe_request(decision, &call->request, 0);
     if (decision_outcome(decision) != OUTCOME_ALLOWED) {
         /* nginx takes any refusal but 401 and 403 for a failure. */
         bool wants_403 =
@@ -84,11 +86,11 @@ enum step serve_forward_auth(struct call *call) {
         return call_refuse(
             call, (struct rejection){401, "unauthorized", "The proxy must send Lifeguard-Token."});
     }
-    struct request request = web_request(&call->exchange);
-    if (!describe(&request))
+    call->request = web_request(&call->exchange);
+    if (!describe(&call->request))
         return call_refuse(
             call, (struct rejection){400, "bad_request", "An X-Forwarded field has two values."});
     struct rejection rejection =
-        engine_match(call_engine(call), call->edition->policy, &request, call_decision(call));
+        engine_match(call_engine(call), call->edition->policy, &call->request, call_decision(call));
     return rejection.status ? call_refuse(call, rejection) : call_decide(call, act_on_decision);
 }

@@ -2,6 +2,7 @@
 #include "doors/gateway/passage.h"
 #include "base/log.h"
 #include "doors/answer.h"
+#include "engine/observe.h"
 #include "engine/settle.h"
 #include "http/proxy.h"
 
@@ -15,7 +16,9 @@ struct passage {
     struct whole_body body; /* only if a rule's key needs it */
     size_t route;           /* the number of routes, if none matches */
     struct decision decision;
+    bool is_decided;
     bool is_admitted;
+    int status; /* of the response, once there is one */
     struct hold hold;
     int64_t renew_at_us;
     struct proxy proxy;
@@ -30,6 +33,7 @@ static const struct settings *settings_of(const struct passage *passage) {
 }
 
 static enum step refuse(struct passage *passage, struct rejection error) {
+    passage->status = error.status;
     answer_error(&passage->exchange, passage->routing->policy, &passage->decision, error);
     return STEP_DONE;
 }
@@ -60,7 +64,8 @@ static void begin(struct passage *passage) {
     passage->routing = ((struct gateway *)web_door_of(&passage->exchange))->routing;
     passage->routing->pins++;
     passage->stage = MATCHING;
-    passage->is_admitted = false;
+    passage->is_decided = passage->is_admitted = false;
+    passage->status = 0;
     passage->renew_at_us = NO_DEADLINE;
     passage->request = web_request(&passage->exchange);
     warn_of_unknown_proxy(passage);
@@ -129,7 +134,9 @@ static enum step wait_in_queue(struct passage *passage) {
 
 static enum step act_on_decision(struct passage *passage) {
     struct decision *decision = &passage->decision;
+    passage->is_decided = true;
     if (decision_outcome(decision) != OUTCOME_ALLOWED) {
+        passage->status = decision_outcome(decision) == OUTCOME_REFUSED ? 429 : STORE_DOWN.status;
         answer_refusal(&passage->exchange, passage->routing->policy, decision, 429);
         return STEP_DONE;
     }
@@ -157,6 +164,7 @@ static enum step serve_itself(struct passage *passage) {
     if (!is_demo)
         return refuse(passage,
                       (struct rejection){404, "not_found", "No route takes this request."});
+    passage->status = 200;
     answer_add_fields(http_begin_answer(exchange, 200), exchange, passage->routing->policy,
                       &passage->decision, true);
     http_end_answer(exchange, SPAN("text/plain"), &SPAN("ok"), 1);
@@ -166,7 +174,7 @@ static enum step serve_itself(struct passage *passage) {
 static void relay_head(struct passage *passage) {
     struct proxy *proxy = &passage->proxy;
     const struct policy *policy = passage->routing->policy;
-    /* Before the client can see the response and try again. */
+    passage->status = proxy->response.head.status;
     settle_response(engine_of(passage), &passage->decision, proxy->response.head.status,
                     proxy->response.head.fields);
     proxy->wants_trailers = settle_awaits_cost(&passage->decision);
@@ -202,6 +210,10 @@ static enum step forward(struct passage *passage) {
     }
     if (passage->exchange.request.error_status)
         return refuse_broken_request(passage);
+    struct thread_counts *counts = engine_of(passage)->counts;
+    tally_add(passage->proxy.failure_status == 504 ? &counts->upstream_timeouts
+                                                   : &counts->upstream_failures,
+              1);
     return refuse(passage, passage->proxy.failure_status == 504
                                ? (struct rejection){504, "upstream_timeout",
                                                     "The upstream did not respond in time."}
@@ -216,6 +228,8 @@ static void finish(struct http_exchange *exchange) {
         return;
     if (passage->is_admitted)
         settle_release(engine_of(passage), &passage->decision);
+    if (passage->is_decided)
+        observe_request(&passage->decision, &passage->request, passage->status);
     hold_end(&passage->hold, exchange);
     proxy_end(&passage->proxy);
     whole_body_recycle(&passage->body);
@@ -239,6 +253,10 @@ static enum step step(struct http_exchange *exchange) {
     enum step result = STAGES[passage->stage](passage);
     if (result == STEP_DONE)
         finish(exchange);
+    /* A refund, ban or release must reach the store before the client can try again. */
+    if (passage->decision.is_settling)
+        http_hold_output(exchange);
+    passage->decision.is_settling = false;
     return result;
 }
 

@@ -38,7 +38,7 @@ static void drop_request(struct rpc *rpc) {
     rpc->connection->buffered -= rpc->counted;
     rpc->counted = 0;
     buffer_recycle(&rpc->bytes);
-    decision_begin(&rpc->envoy.decision);
+    decision_clear(&rpc->envoy.decision);
 }
 
 bool rpc_count_bytes(struct rpc *rpc, size_t size) {

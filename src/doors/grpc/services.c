@@ -96,11 +96,12 @@ static void should_rate_limit(struct rpc *rpc, const ProtobufCMessage *message) 
     struct engine *engine = station_of(rpc)->engine;
     struct envoy_call *call = &rpc->envoy;
     rpc->edition = edition_pin(station_of(rpc));
-    envoy_begin(call, rpc->edition->policy, bytes_of(request->domain), request->hits_addend);
+    envoy_begin(engine, call, rpc->edition->policy, bytes_of(request->domain),
+                request->hits_addend);
     for (size_t i = 0; i < request->n_descriptors && !call->error; i++) {
         struct envoy_descriptor descriptor;
         read_descriptor(request->descriptors[i], &descriptor);
-        envoy_add(engine, call, &descriptor);
+        envoy_add(call, &descriptor);
     }
     envoy_end(call);
     if (call->error)

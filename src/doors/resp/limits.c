@@ -23,8 +23,8 @@ static struct check *add_throttle_check(struct client *client, struct decision *
         key_add_value(&decision->clients, span_of(name));
     }
     const struct policy *policy = client_policy(client);
-    struct check *check = engine_add_check(client_station(client)->engine, policy, decision,
-                                           &policy->throttle, (struct allowance){0}, NULL, offset);
+    struct check *check =
+        decision_add_check(decision, &policy->throttle, (struct allowance){0}, NULL, offset);
     check->rate = rate;
     return check;
 }
@@ -160,8 +160,7 @@ static const char *ask_check(struct client *client, struct question question, st
         question.key = texts.items;
         question.key_size = json_read_key(list, &texts) ? texts.count : 0;
     }
-    struct rejection rejection = engine_ask(client_station(client)->engine, client_policy(client),
-                                            &question, client_begin_query(client));
+    struct rejection rejection = decision_ask(client_begin_query(client), &question);
     if (!rejection.status)
         client_ask(client, write_check);
     return rejection.message;

@@ -32,7 +32,7 @@ struct decision *client_begin_query(struct client *client) {
         g_queue_push_head_link(spares, &query->link);
     }
     struct query *query = spares->head->data;
-    decision_begin(&query->decision);
+    decision_begin(&query->decision, client_station(client)->engine, client_policy(client));
     return &query->decision;
 }
 
@@ -78,7 +78,7 @@ static void drop_first_query(struct client *client) {
     GQueue *spares = &door_of(client)->spares;
     client->held -= client->pending.head ? buffer_size(&query->later_replies) : 0;
     client->held -= buffer_size(&query->decision.clients);
-    decision_begin(&query->decision);
+    decision_clear(&query->decision);
     buffer_recycle(&query->later_replies);
     edition_unpin(query->edition);
     if (spares->length < SPARE_QUERIES)

@@ -1,4 +1,4 @@
-#include "cli/describe.h"
+#include "policy/describe.h"
 
 #include "base/log.h"
 #include "core/arithmetic.h"

@@ -1,0 +1,83 @@
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/operate.h"
+
+#define HOME_AND_CLEAR "\033[H\033[J"
+/* Of a terminal's lines, those that are not clients. */
+#define FRAME_LINES 9
+
+static void print_table(const char *title, const json_t *clients, size_t most) {
+    size_t count = MIN(json_array_size(clients), most);
+    int width = (int)strlen("RULE");
+    for (size_t i = 0; i < count; i++)
+        width = MAX(width,
+                    (int)json_string_length(json_object_get(json_array_get(clients, i), "rule")));
+    printf("%s\n%9s %9s %5s  %-*s  %s\n", title, "REFUSED", "ALLOWED", "RATE", width, "RULE",
+           "CLIENT");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *client = json_array_get(clients, i);
+        g_autofree char *rule = member_text(client, "rule");
+        g_autofree char *key = member_text(client, "key");
+        printf("%9s %9s %4.0f%%  %-*s  %s%s\n",
+               number_phrase((uint64_t)member_number(client, "refused")).text,
+               number_phrase((uint64_t)member_number(client, "allowed")).text,
+               100 * json_number_value(json_object_get(client, "refusal_rate")), width, rule, key,
+               member_number(client, "banned_ms") > 0 ? "  (banned)" : "");
+    }
+}
+
+static void print_top(const json_t *answer, size_t lines) {
+    const json_t *enforced = json_object_get(answer, "clients");
+    const json_t *shadow = json_object_get(answer, "shadow_clients");
+    size_t for_shadow =
+        MIN(json_array_size(shadow), lines - MIN(json_array_size(enforced), lines - lines / 3));
+    if (member_number(answer, "paused_ms") > 0)
+        printf("PAUSED %s: nobody is refused.\n\n",
+               pause_phrase(member_number(answer, "paused_ms")).text);
+    if (json_array_size(enforced) == 0)
+        puts("This node has refused nobody in the last five minutes.");
+    else
+        print_table("Refused by this node in the last five minutes:", enforced, lines - for_shadow);
+    if (for_shadow > 0)
+        print_table("\nIn shadow, so only counted:", shadow, for_shadow);
+}
+
+static size_t terminal_lines(void) {
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return size.ws_row > FRAME_LINES ? size.ws_row - FRAME_LINES : 15;
+}
+
+static int run(const struct command *command, int argc, char **argv) {
+    g_auto(admin_options_t) options = {0};
+    if (!parse_admin_options(command, NULL, &options, &argc, &argv))
+        return EXIT_USAGE;
+    if (argc > 1)
+        return usage_error(command, "top takes no arguments");
+    bool is_live = isatty(STDOUT_FILENO) && !options.as_json;
+    for (bool is_first = true; is_first || is_live; is_first = false) {
+        g_autofree char *problem = NULL;
+        json_auto_t *answer = ask_admin(&options, "/v1/top", NULL, &problem);
+        fputs(is_live && (answer || !is_first) ? HOME_AND_CLEAR : "", stdout);
+        fflush(stdout);
+        if (!answer)
+            log_line("%s", problem);
+        else if (options.as_json)
+            print_json(answer);
+        else
+            print_top(answer, is_live ? terminal_lines() : SIZE_MAX);
+        if (!answer && is_first)
+            return EXIT_FAILURE;
+        if (is_live && fflush(stdout) == 0)
+            sleep(1);
+        else
+            is_live = false;
+    }
+    return EXIT_SUCCESS;
+}
+
+const struct command TOP_COMMAND = {
+    "top", "", "List the clients that are refused most; live in a terminal.", run};

@@ -1,0 +1,186 @@
+#include "doors/admin/admin.h"
+
+#include "base/embed.h"
+#include "doors/admin/visit.h"
+
+/* The page runs only its own script, and no other page may frame it. */
+#define PAGE_FIELDS                                                                                \
+    "Content-Security-Policy: default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; "  \
+    "base-uri 'none'; form-action 'none'\r\n"
+
+EMBED(dashboard_page, PAGE_PATH)
+EMBED(dashboard_script, SCRIPT_PATH)
+EMBED(dashboard_style, STYLE_PATH)
+EMBED(chart_library, CHARTS_PATH)
+
+static struct buffer *begin_answer(struct admin_visit *visit, int status) {
+    struct buffer *out = http_begin_answer(&visit->exchange, status);
+    buffer_add(out, SPAN("Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n"));
+    return out;
+}
+
+enum step admin_answer(struct admin_visit *visit, int status, json_t *body) {
+    begin_answer(visit, status);
+    answer_end_json(&visit->exchange, body);
+    json_decref(body);
+    return STEP_DONE;
+}
+
+static enum step send_text(struct admin_visit *visit, int status, const char *type,
+                           struct span text) {
+    buffer_add(begin_answer(visit, status), SPAN(PAGE_FIELDS));
+    http_end_answer(&visit->exchange, span_of(type), &text, 1);
+    return STEP_DONE;
+}
+
+static enum step serve_file(struct admin_visit *visit) {
+    struct span path = visit->route->path;
+    if (span_ends_nocase(path, SPAN(".js")))
+        return send_text(visit, 200, "text/javascript; charset=utf-8",
+                         span_equal(path, SPAN("/chart.js")) ? chart_library()
+                                                             : dashboard_script());
+    return path.size > 1 ? send_text(visit, 200, "text/css; charset=utf-8", dashboard_style())
+                         : send_text(visit, 200, "text/html; charset=utf-8", dashboard_page());
+}
+
+struct store_report admin_store_report(const struct admin_visit *visit) {
+    struct host *host = station_of(&visit->exchange)->host;
+    struct store_report report;
+    host->describe_store(host, &report);
+    return report;
+}
+
+static enum step serve_health(struct admin_visit *visit) {
+    return send_text(visit, 200, "text/plain", SPAN("ok\n"));
+}
+
+/* A node that can still decide is ready. Were one closed rule enough, an outage would take all
+ * nodes. */
+static enum step serve_readiness(struct admin_visit *visit) {
+    const struct policy *policy = visit->edition->policy;
+    bool refuses_all = policy->settings.store.on_failure == ON_FAILURE_CLOSED &&
+                       !policy->all_in_shadow && pause_left(&monitor_of(visit)->pause) == 0 &&
+                       !admin_store_report(visit).is_up;
+    if (visit->exchange.server->is_draining)
+        return send_text(visit, 503, "text/plain", SPAN("stopping\n"));
+    return refuses_all ? send_text(visit, 503, "text/plain",
+                                   SPAN("Redis is down, and on_failure is closed\n"))
+                       : serve_health(visit);
+}
+
+static const struct admin_route ROUTES[] = {
+    {SPAN_INIT("/"), .is_open = true, .serve = serve_file},
+    {SPAN_INIT("/dashboard.js"), .is_open = true, .serve = serve_file},
+    {SPAN_INIT("/style.css"), .is_open = true, .serve = serve_file},
+    {SPAN_INIT("/chart.js"), .is_open = true, .serve = serve_file},
+    {SPAN_INIT("/metrics"), .is_open = true, .serve = serve_metrics},
+    {SPAN_INIT("/healthz"), .is_open = true, .serve = serve_health},
+    {SPAN_INIT("/readyz"), .is_open = true, .serve = serve_readiness},
+    {SPAN_INIT("/v1/status"), .serve = serve_status},
+    {SPAN_INIT("/v1/top"), .serve = serve_top},
+    {SPAN_INIT("/v1/bans"), .serve = serve_bans},
+    {SPAN_INIT("/v1/show"), .is_post = true, .serve = serve_client, .operation = OPERATION_PEEK},
+    {SPAN_INIT("/v1/reset"), .is_post = true, .serve = serve_client, .operation = OPERATION_RESET},
+    {SPAN_INIT("/v1/ban"), .is_post = true, .serve = serve_client, .operation = OPERATION_BAN},
+    {SPAN_INIT("/v1/unban"), .is_post = true, .serve = serve_client, .operation = OPERATION_UNBAN},
+    {SPAN_INIT("/v1/pause"), .is_post = true, .serve = serve_pause, .operation = OPERATION_BAN},
+    {SPAN_INIT("/v1/resume"), .is_post = true, .serve = serve_pause, .operation = OPERATION_UNBAN},
+    {SPAN_INIT("/v1/reload"), .is_post = true, .serve = serve_reload},
+};
+
+/* Another site's page can reach loopback, even under a name of its own that it points there. */
+static bool is_from_this_machine(const struct http_exchange *exchange) {
+    const struct http_head *head = &exchange->request.head;
+    struct span name = host_name(head->host);
+    struct address address;
+    union endpoint endpoint =
+        address_parse(name, &address) ? endpoint_of(address, 0) : (union endpoint){0};
+    bool is_local_name = span_equal_nocase(name, SPAN("localhost")) ||
+                         (endpoint.any.sa_family && endpoint_is_local(&endpoint));
+    const struct field *origin = fields_find(head->fields, SPAN("Origin"));
+    struct span scheme = exchange->peer->is_secure ? SPAN("https://") : SPAN("http://");
+    return (is_local_name || (exchange->peer->is_local && !origin)) &&
+           (!origin || (span_starts_nocase(origin->value, scheme) &&
+                        span_equal_nocase(span_after(origin->value, scheme.size), head->host)));
+}
+
+static enum step read_request(struct admin_visit *visit) {
+    enum step step = web_read_json(&visit->body, &visit->exchange, &visit->request);
+    return visit->request ? visit->route->serve(visit) : step;
+}
+
+static enum step route(struct admin_visit *visit) {
+    struct http_exchange *exchange = &visit->exchange;
+    const struct http_head *head = &exchange->request.head;
+    const struct listener_settings *listener =
+        visit->edition->policy->settings.listeners[DOOR_ADMIN];
+    if (!listener->has_token && !is_from_this_machine(exchange))
+        return web_refuse(exchange, 403, "forbidden",
+                          "Without a token, only localhost may be named in Host and Origin.");
+    const struct admin_route *end = ROUTES + G_N_ELEMENTS(ROUTES);
+    for (visit->route = ROUTES;
+         visit->route < end && !span_equal(visit->route->path, span_before(head->target, '?'));)
+        visit->route++;
+    if (visit->route == end)
+        return web_refuse(exchange, 404, "not_found",
+                          "There is no such route; the dashboard is at /.");
+    if (!visit->route->is_open && !web_has_token(exchange, listener)) {
+        answer_needs_token(exchange);
+        return STEP_DONE;
+    }
+    struct span method = visit->route->is_post ? SPAN("POST") : SPAN("GET");
+    if (!span_equal(head->method, method) &&
+        (visit->route->is_post || !span_equal(head->method, SPAN("HEAD")))) {
+        answer_wrong_method(exchange, method);
+        return STEP_DONE;
+    }
+    if (!visit->route->is_post || exchange->request.is_complete)
+        return visit->route->serve(visit);
+    visit->next = read_request;
+    return read_request(visit);
+}
+
+enum step admin_wait(struct admin_visit *visit) {
+    visit->next = admin_wait;
+    return STEP_WAITING;
+}
+
+void admin_resume(struct admin_visit *visit, admin_step *next) {
+    visit->next = next;
+    http_wake(&visit->exchange);
+}
+
+static void finish(struct http_exchange *exchange) {
+    struct admin_visit *visit = (struct admin_visit *)exchange;
+    admin_forget_reload(visit);
+    json_decref(g_steal_pointer(&visit->request));
+    whole_body_recycle(&visit->body);
+    edition_unpin(g_steal_pointer(&visit->edition));
+}
+
+static enum step step(struct http_exchange *exchange) {
+    struct admin_visit *visit = (struct admin_visit *)exchange;
+    if (!visit->edition) {
+        visit->edition = edition_pin(station_of(exchange));
+        visit->next = route;
+    }
+    enum step result = visit->next(visit);
+    if (result == STEP_DONE)
+        finish(exchange);
+    return result;
+}
+
+static void dispose(struct http_exchange *exchange) {
+    struct admin_visit *visit = (struct admin_visit *)exchange;
+    buffer_free(&visit->body.bytes);
+    decision_free(&visit->decision);
+}
+
+static struct door *open_admin(struct station *station) {
+    static const struct http_handler HANDLER = {sizeof(struct admin_visit), step, finish, dispose};
+    return web_door_open(station, sizeof(struct web_door), &HANDLER);
+}
+
+const struct door_type ADMIN_DOOR = {open_admin,      web_door_configure,
+                                     web_door_accept, http_server_turn_away,
+                                     web_door_drain,  web_door_close};

@@ -1,0 +1,107 @@
+/* Prometheus's text format. A name here is for good, and no label holds a client. */
+#include "doors/admin/visit.h"
+
+static void begin_metric(GString *out, const char *name, const char *help) {
+    const char *type = g_str_has_suffix(name, "_total")              ? "counter"
+                       : g_str_has_suffix(name, "_duration_seconds") ? "histogram"
+                                                                     : "gauge";
+    g_string_append_printf(out, "# HELP lifeguard_%s %s\n# TYPE lifeguard_%s %s\n", name, help,
+                           name, type);
+}
+
+static void add_value(GString *out, const char *name, const char *labels, uint64_t value) {
+    g_string_append_printf(out, "lifeguard_%s%s %" G_GUINT64_FORMAT "\n", name, labels, value);
+}
+
+static void add_histogram(GString *out, const char *name, const char *help,
+                          const struct histogram *histogram) {
+    begin_metric(out, name, help);
+    uint64_t count = 0;
+    for (size_t i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+        char bound[24] = "+Inf";
+        if (i < HISTOGRAM_BOUNDS)
+            g_snprintf(bound, sizeof bound, "%g", (double)HISTOGRAM_BOUNDS_NS[i] / 1e9);
+        count += histogram->buckets[i];
+        g_string_append_printf(out, "lifeguard_%s_bucket{le=\"%s\"} %" G_GUINT64_FORMAT "\n", name,
+                               bound, count);
+    }
+    g_string_append_printf(out, "lifeguard_%s_sum %.9f\n", name, (double)histogram->sum_ns / 1e9);
+    add_value(out, name, "_count", count);
+}
+
+static void add_rules(GString *out, const struct policy *policy) {
+    const char *const *results = WORDS("allowed", "refused", "shadow_refused");
+    const char *name = "rule_decisions_total";
+    begin_metric(out, name, "Decisions by rule. A rule that another overrules counts nothing.");
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < policy->all_rules->len; i++) {
+        const struct rule *rule = policy->all_rules->pdata[i];
+        if (!admin_rule_is_listed(policy, i) || !g_hash_table_add(seen, rule->record))
+            continue;
+        g_autoptr(GString) label = g_string_new(rule->name);
+        g_string_replace(label, "\\", "\\\\", 0);
+        g_string_replace(label, "\"", "\\\"", 0);
+        for (enum result result = 0; result < RULE_RESULTS; result++) {
+            g_autofree char *labels =
+                g_strdup_printf("{rule=\"%s\",result=\"%s\"}", label->str, results[result]);
+            add_value(out, name, labels, record_count(rule->record, result));
+        }
+    }
+}
+
+enum step serve_metrics(struct admin_visit *visit) {
+    struct monitor *monitor = monitor_of(visit);
+    const struct traffic *traffic = station_of(&visit->exchange)->traffic;
+    struct store_report store = admin_store_report(visit);
+    struct thread_counts sum;
+    monitor_sum(monitor, &sum);
+    /* A row without help belongs to the metric above it. */
+    const struct {
+        const char *name, *labels;
+        uint64_t value;
+        const char *help;
+    } rows[] = {
+        {"requests_total", "{result=\"allowed\"}", sum.requests[REQUEST_ALLOWED],
+         "Requests and checks, at all doors."},
+        {"requests_total", "{result=\"refused\"}", sum.requests[REQUEST_REFUSED], NULL},
+        {"requests_total", "{result=\"invalid\"}", sum.requests[REQUEST_INVALID], NULL},
+        {"requests_total", "{result=\"unavailable\"}", sum.requests[REQUEST_UNAVAILABLE], NULL},
+        {"store_up", "", store.is_up, "1 if the store and all its servers can be used."},
+        {"store_errors_total", "", store.errors,
+         "Times that Redis went down or could not be asked."},
+        {"tracked_keys", "", store.keys, "Counters and bans in this node's memory."},
+        {"bans", "", store.bans, "Bans in this node's memory."},
+        {"memory_bytes", "", store.bytes, "Memory that the counters take."},
+        {"memory_limit_bytes", "", store.cap, "The cap on that memory."},
+        {"evictions_total", "", store.evictions,
+         "Counters forgotten before their time, for lack of memory."},
+        {"waiting_requests", "", traffic->waiting, "Requests held in a leaky bucket's queue."},
+        {"connections", "", traffic->connections, "Open connections from clients."},
+        {"upstream_errors_total", "{status=\"502\"}", sum.upstream_failures,
+         "Requests that an upstream failed."},
+        {"upstream_errors_total", "{status=\"504\"}", sum.upstream_timeouts, NULL},
+        {"reloads_total", "{result=\"ok\"}", monitor->reloads, "Reloads of the policy."},
+        {"reloads_total", "{result=\"failed\"}", monitor->failed_reloads, NULL},
+        {"last_reload_successful", "", !monitor->has_reload_failed,
+         "0 if the policy's files were last refused."},
+        {"paused", "", pause_left(&monitor->pause) > 0,
+         "1 while a pause has turned all enforcement off."},
+        {"decision_log_dropped_total", "", log_writer_dropped(monitor->log),
+         "Lines that the decision log has lost."},
+        {"build_info", "{version=\"" LG_VERSION "\"}", 1, "The running version."},
+    };
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        if (rows[i].help)
+            begin_metric(out, rows[i].name, rows[i].help);
+        add_value(out, rows[i].name, rows[i].labels, rows[i].value);
+    }
+    add_rules(out, visit->edition->policy);
+    add_histogram(out, "decision_duration_seconds",
+                  "From matching a request to its verdict, with the store's time.", &sum.durations);
+    add_histogram(out, "store_duration_seconds", "Round trips to Redis.", &store.durations);
+    http_begin_answer(&visit->exchange, 200);
+    http_end_answer(&visit->exchange, SPAN("text/plain; version=0.0.4; charset=utf-8"),
+                    &(struct span){out->str, out->len}, 1);
+    return STEP_DONE;
+}

@@ -1,0 +1,56 @@
+/* One request to the admin listener, and the routes that serve it. */
+#pragma once
+
+#include "doors/answer.h"
+#include "doors/json.h"
+#include "doors/web.h"
+#include "engine/pause.h"
+
+struct admin_visit;
+typedef enum step admin_step(struct admin_visit *visit);
+
+struct admin_visit {
+    struct http_exchange exchange;
+    struct edition *edition;
+    const struct admin_route *route;
+    admin_step *next;
+    struct whole_body body;
+    json_t *request; /* a POST's body */
+
+    struct decision decision;
+    struct pause_sync sync;
+    struct awaited_reload *reload;
+};
+
+struct admin_route {
+    struct span path;
+    bool is_post;
+    bool is_open; /* it needs no token */
+    admin_step *serve;
+    enum operation operation;
+};
+
+static inline struct monitor *monitor_of(const struct admin_visit *visit) {
+    return station_of(&visit->exchange)->engine->monitor;
+}
+
+struct store_report admin_store_report(const struct admin_visit *visit);
+
+/* Answers with the body, frees it, and returns STEP_DONE. */
+enum step admin_answer(struct admin_visit *visit, int status, json_t *body);
+
+/* For a visit that is woken from elsewhere. */
+admin_step admin_wait;
+void admin_resume(struct admin_visit *visit, admin_step *next);
+
+/* Of `all_rules`, the doors' own are listed only once they have decided something. */
+bool admin_rule_is_listed(const struct policy *policy, size_t index);
+
+/* The present rule that counts this client, or NULL. `rules` is from admin_rules_by_serial(). */
+GHashTable *admin_rules_by_serial(const struct policy *policy);
+const struct rule *admin_rule_of(GHashTable *rules, const struct top_client *client);
+
+admin_step serve_metrics;                           /* metrics.c */
+admin_step serve_status, serve_top, serve_bans;     /* reports.c */
+admin_step serve_client, serve_pause, serve_reload; /* actions.c */
+void admin_forget_reload(struct admin_visit *visit);

@@ -1,0 +1,44 @@
+"""Who may use the admin listener."""
+import pytest
+
+from harness.gateway import lifeguard
+
+
+def test_beyond_loopback_it_needs_a_token(check):
+    assert "needs a 'token'" in check("admin: {listen: '0.0.0.0:9090'}").stderr
+    assert check("admin: {listen: '0.0.0.0:9090', token: t}").returncode == 0
+
+
+def test_a_token_guards_all_but_metrics_health_and_the_page(serve):
+    node = serve("admin: {listen: 0, token: sesame}")
+    for path in "/", "/metrics", "/healthz", "/readyz":
+        assert node.get(path, {"Host": "node.example"}).status == 200
+    for path in "status", "top", "bans", "show", "reset", "ban", "unban", "pause", "resume", "reload":
+        assert node.get(f"/v1/{path}", {"Authorization": "Bearer sesam"}).status == 401
+    refused = node.admin("top", env={"LIFEGUARD_ADMIN_TOKEN": ""})
+    assert refused.returncode == 1 and "LIFEGUARD_ADMIN_TOKEN" in refused.stderr
+    assert node.admin("pause", env={"LIFEGUARD_ADMIN_TOKEN": "sesame\n"}).returncode == 0
+    assert "sesame" not in node.log
+
+
+@pytest.mark.parametrize("headers, status", [
+    ({"Host": "localhost:9090"}, 200),
+    ({"Host": "[::1]:9090", "Origin": "http://[::1]:9090"}, 200),
+    ({"Host": "evil.example"}, 403),
+    ({"Host": "localhost.evil.example"}, 403),
+    ({"Host": "localhost:9090", "Origin": "http://evil.example"}, 403),
+    ({"Host": "localhost:9090", "Origin": "http://localhost:3000"}, 403),
+    ({"Host": "localhost:9090", "Origin": "null"}, 403)])
+def test_without_a_token_another_sites_page_cannot_drive_it(service, headers, status):
+    node = service()
+    assert node.post("/v1/pause", {}, headers, door="admin").status == status
+    assert node.metrics()["paused"] == (status == 200)
+
+
+def test_a_link_changes_nothing(service):
+    assert service().get("/v1/pause").status == 405
+
+
+def test_commands_reach_a_unix_socket(serve, tmp_path):
+    serve("admin: {listen: 'unix:admin.sock'}")
+    assert "refused nobody" in lifeguard("top", "--admin", f"unix:{tmp_path}/admin.sock").stdout

@@ -1,0 +1,144 @@
+"""top, show, reset, ban, unban, pause, resume and reload."""
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from harness import PROGRAM
+from harness.client import wait_until
+from harness.gateway import lifeguard
+from harness.upstreams import reserve_port
+
+RULES = """
+    customers: {acme: {keys: [acme-secret-key], limits: {plan: 3/hour}}}
+    rules:
+      - {name: site, match: {path: /}, limit: 2/hour}
+      - {name: trial, match: {path: /}, limit: 1/hour, mode: shadow}
+      - {name: keyed, match: {path: /k}, key: 'header:X-Api-Key', limit: 1/hour}
+      - {name: plan, match: {path: /p}, key: customer, limit: 1/hour}
+      - {name: pair, match: {path: /pair}, key: ['query:user', ip], limit: 1/hour}
+      - {name: login, match: {path: /login}, limit: 1/hour, count_status: [200], ban: 1d}
+      - {name: named, key: given, limit: 1/hour}
+"""
+
+
+@pytest.fixture
+def store(any_store):
+    return any_store
+
+
+@pytest.fixture
+def node(service):
+    return service(RULES)
+
+
+def answer(node, *arguments):
+    result = node.admin(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_top_lists_the_most_refused_first_and_shadow_apart(node):
+    assert "refused nobody" in node.admin("top").stdout
+    node.statuses(3)
+    node.statuses(10, source="127.0.0.2")
+    node.statuses(1, source="127.0.0.3")
+    assert node.top() == [("site", "127.0.0.2", 8, 2), ("site", "127.0.0.1", 1, 2)]
+    assert node.top("shadow_clients")[0] == ("trial", "127.0.0.2", 9, 1)
+    assert node.admin("top").stdout.splitlines()[2].split() == ["8", "2", "80%", "site", "127.0.0.2"]
+    assert answer(node, "top")["clients"][0]["refusal_rate"] == 0.8
+
+
+def test_top_is_live_in_a_terminal(node):
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([PROGRAM, "top", "--admin", node.admin_url], stdout=terminal) as top:
+        try:
+            assert b"\033[H" in os.read(screen, 4096)
+            node.statuses(3)
+            wait_until(lambda: b"127.0.0.1" in os.read(screen, 4096))
+        finally:
+            top.kill()
+
+
+def test_show_ban_unban_and_reset(node):
+    client = "site", "127.0.0.1"
+    node.request()
+    assert "remaining:  1 of 2" in node.admin("show", *client).stdout
+    assert "banned for: 2 h" in node.admin("ban", *client, "--for", "2h").stdout
+    assert int(node.request()["Retry-After"]) > 7100
+    assert [each["key"] for each in node.get("/v1/bans").json()["bans"]] == ["127.0.0.1"]
+    assert answer(node, "unban", *client)["remaining"] == 1
+    assert node.get("/v1/bans").json()["bans"] == [] and node.passes(2) == 1
+    node.admin("ban", *client, "--for", "2h")
+    assert answer(node, "reset", *client)["remaining"] == 2 == node.passes(3)
+    for action in "ban", "unban", "reset":
+        assert f"admin: {action} '127.0.0.1' under rule 'site'" in node.log
+
+
+def test_a_ban_that_a_response_started_is_listed(node):
+    assert node.request("/login").status == 200
+    wait_until(lambda: [each["rule"] for each in node.get("/v1/bans").json()["bans"]] == ["login"])
+
+
+@pytest.mark.parametrize("target, key, label", [
+    ("/k", "sk_live_0123456789abcdef", "sk_l****#"),
+    ("/k", "", "ip:127.0.0.1"),
+    ("/p", "acme-secret-key", "acme"),
+    ("/pair?user=ann", "", "ann, 127.0.0.1")])
+def test_a_client_is_unblocked_by_the_name_that_top_shows(node, target, key, label):
+    headers = {"X-Api-Key": key}
+    limit = node.passes(5, target, headers=headers)
+    [(rule, shown, _, _)] = node.top()
+    assert shown.startswith(label)
+    assert answer(node, "show", rule, shown)["limit"] == limit
+    assert node.admin("reset", rule, shown).returncode == 0
+    assert node.passes(5, target, headers=headers) == limit
+    assert not key or key not in node.log + node.admin("top").stdout
+
+
+def test_a_clients_text_stays_text(node):
+    node.allowed(2, "named", "<script>\n\033[2J\u009b\u202e")
+    shown = node.top()[0][1]
+    outputs = node.admin("top").stdout + node.admin("reset", "named", shown).stdout + node.log
+    assert outputs.count("<script>") == 3 and not set("\033\u009b\u202e") & set(outputs)
+    assert "<script>\n" not in outputs and node.allowed(1, "named", "<script>\n\033[2J\u009b\u202e")
+
+
+def test_pause_refuses_nobody_until_it_ends(node):
+    node.statuses(3)
+    node.admin("ban", "keyed", "k", "--for", "1h")
+    assert "until 'lifeguard resume'" in node.admin("pause").stdout
+    assert (node.passes(3), node.passes(1, "/k", headers={"X-Api-Key": "k"})) == (3, 1)
+    assert node.allowed(3, "named", "k") == 3 and node.metrics()["paused"] == 1
+    assert "PAUSED" in node.admin("top").stdout
+    node.admin("resume")
+    assert (node.passes(1), node.metrics()["paused"]) == (0, 0)
+    node.admin("pause", "--for", "300ms")
+    node.await_log("the pause is over")
+    assert node.passes(1) == 0 and "admin: paused" in node.log and "admin: resumed" in node.log
+
+
+def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
+    assert "No rule or setting has changed" in node.admin("reload").stdout
+    good = policy_path.read_text()
+    policy_path.write_text(good.replace("2/hour", "4/hour").replace("name: named", "name: renamed"))
+    lines = node.admin("reload").stdout.splitlines()
+    assert len(lines) == 4 and all(f"'{name}'" in "".join(lines) for name in ("site", "named", "renamed"))
+    policy_path.write_text(good.replace("2/hour", "2/huor"))
+    failed = node.admin("reload")
+    assert failed.returncode == 1 and "policy.yaml:" in failed.stderr and "huor" in failed.stderr
+    assert node.passes(5) == 4
+
+
+def test_mistakes_are_named(node):
+    for arguments, status, words in [
+            (["show", "nope", "k"], 1, "no rule named 'nope'"), (["show", "pair", "k"], 1, "combination"),
+            (["show", "keyed", "sk****#0"], 1, "does not list"), (["ban", "site", "k"], 2, "--for"),
+            (["pause", "--for", "5"], 2, "a number and a unit")]:
+        result = node.admin(*arguments)
+        assert (result.returncode, result.stdout) == (status, "") and words in result.stderr
+    with reserve_port() as dead:
+        result = lifeguard("top", "--admin", dead.getsockname()[1])
+    assert result.returncode == 1 and "Connection refused" in result.stderr

@@ -1,0 +1,62 @@
+"""The decision log."""
+import json
+import os
+
+from harness.client import wait_until
+
+POLICY = """
+    decision_log: {file: decisions.jsonl%s}
+    customers: {acme: {keys: [acme-secret-key]}}
+    rules:
+      - {name: keyed, key: ['header:X-Token', 'query:user', 'cookie:id'], limit: 1/hour}
+      - {name: named, key: given, limit: 1/hour}
+"""
+
+
+def lines_of(path, count):
+    wait_until(lambda: path.exists() and path.read_bytes().count(b"\n") >= count, "the lines")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_requests_and_calls_are_logged_without_their_secrets(service, app, tmp_path):
+    node = service(POLICY % "", upstream=app)
+    headers = {"X-Token": "hush-1", "Cookie": "id=hush-2; b=hush-3", "X-Api-Key": "acme-secret-key",
+               "Authorization": "Bearer hush-4", "Want-Status": 404}
+    assert node.statuses(2, "/a?user=ann&code=hush-5", headers=headers) == [404, 429]
+    node.call("check", "named", "\033<\n", cost=1)
+    path = tmp_path / "decisions.jsonl"
+    first, second, call = sorted(lines_of(path, 3), key=lambda line: line["time"])
+    assert [first[name] for name in ("ip", "method", "host", "path", "status", "customer", "result")
+            ] == ["127.0.0.1", "GET", "example.test", "/a?user=ann", 404, "acme", "allowed"]
+    assert first["headers"] == second["headers"] and set(first["headers"]) == {"X-Token", "Cookie"}
+    assert (second["result"], second["refusals"][0]["rule"]) == ("refused", "keyed")
+    assert (call["rule"], call["key"], call["cost"]) == ("named", "\033<\n", 1)
+    assert not any(word in path.read_text() for word in ("hush", "secret", "\033"))
+
+
+def test_only_refusals_and_a_new_file_after_sighup(service, tmp_path):
+    node = service(POLICY % ", only: refused")
+    path = tmp_path / "decisions.jsonl"
+    node.statuses(3)
+    assert [line["result"] for line in lines_of(path, 2)] == ["refused"] * 2
+    path.rename(tmp_path / "old")
+    node.reload()
+    node.request()
+    assert len(lines_of(path, 1)) == 1 and len(lines_of(tmp_path / "old", 2)) == 2
+
+
+def test_a_stuck_file_drops_lines_and_holds_nobody_up(service, tmp_path):
+    os.mkfifo(tmp_path / "decisions.jsonl")
+    stuck = os.open(tmp_path / "decisions.jsonl", os.O_RDONLY | os.O_NONBLOCK)
+    node = service(POLICY % "")
+    with node.connect() as client:
+        statuses = {client.request("/" + "a" * 30_000).status for _ in range(700)}
+    assert statuses == {200, 429} and node.metrics()["decision_log_dropped_total"] > 100
+    os.close(stuck)
+
+
+def test_a_file_that_cannot_be_opened_refuses_the_reload(service, policy_path):
+    node = service(POLICY % "")
+    policy_path.write_text(policy_path.read_text().replace("decisions.jsonl", "no/such/folder"))
+    failed = node.admin("reload")
+    assert failed.returncode == 1 and "No such file" in failed.stderr

@@ -1,0 +1,116 @@
+"""Metrics, health, and the files that go with them."""
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from harness import ROOT
+from harness.client import wait_until
+from harness.upstreams import reserve_port
+
+ALERTS = ROOT / "packaging/alerts.yaml"
+
+
+def promtool(*arguments, text=None):
+    program = shutil.which("promtool", path=f"{os.environ['PATH']}:{ROOT}/build-tools/usr/bin")
+    result = subprocess.run([program, *arguments], input=text, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def decisions(node, rule):
+    metrics = node.metrics()
+    return [metrics[f'rule_decisions_total{{rule="{rule}",result="{result}"}}']
+            for result in ("allowed", "refused", "shadow_refused")]
+
+
+def test_decisions_are_counted_by_rule_and_result_and_outlive_a_reload(service):
+    node = service("""
+        rules:
+          - {name: tight, limit: 3/hour}
+          - {name: loose, limit: 100/hour}
+          - {name: trial, limit: 1/hour, mode: shadow}
+          - {name: named, key: given, limit: 1/hour, ban: 1h}
+    """)
+    assert node.passes(5) == 3
+    node.reload()
+    assert node.allowed(2, "named", "<script>\n") == 1
+    node.call("peek", "named", "other")
+    assert [decisions(node, rule) for rule in ("tight", "loose", "trial", "named")] == [
+        [3, 2, 0], [3, 0, 0], [1, 0, 4], [1, 1, 0]]
+    metrics = node.metrics()
+    assert [metrics[name] for name in (
+        'requests_total{result="allowed"}', 'requests_total{result="refused"}', "bans", "store_up",
+        "decision_duration_seconds_count", 'reloads_total{result="ok"}')] == [4, 3, 1, 1, 7, 1]
+    assert metrics["tracked_keys"] == 5 and 'decision_duration_seconds_bucket{le="1e-06"}' in metrics
+    text = node.get("/metrics").body.decode()
+    assert "script" not in text and "127.0.0.1" not in text
+    promtool("check", "metrics", text=text)
+
+
+def test_troubles_are_counted(service, policy_path):
+    with reserve_port() as dead:
+        node = service("""
+            store: {memory: 64KiB}
+            rules:
+              - {name: queue, match: {path: /q}, limit: 1/minute, burst: 3, algorithm: leaky_bucket}
+              - {name: r, key: given, limit: 1/hour, burst: 5}
+        """, upstream=f"http://127.0.0.1:{dead.getsockname()[1]}")
+        assert node.request("/q").status == 502
+    with node.connect().ask("/q"):
+        wait_until(lambda: node.metrics()["waiting_requests"] == 1)
+    pipeline = node.redis().pipeline(transaction=False)
+    for key in range(5000):
+        pipeline.execute_command("LG.CHECK", "r", key)
+    pipeline.execute()
+    policy_path.write_text("rules: [")
+    node.reload()
+    metrics = node.metrics()
+    assert [metrics[name] for name in ('upstream_errors_total{status="502"}', "last_reload_successful",
+                                       'reloads_total{result="failed"}')] == [1, 0, 1]
+    assert metrics["evictions_total"] > 3000
+    assert 0 < metrics["memory_bytes"] <= metrics["memory_limit_bytes"] == 65536
+
+
+@pytest.mark.parametrize("alert, series", {
+    "StoreDown": {"store_up": ("0x60", "1x60")},
+    "RefusingMany": {'requests_total{result="refused"}': ("0+600x60", "0+60x60"),
+                     'requests_total{result="allowed"}': ("0+600x60", "0+600x60")},
+    "Paused": {"paused": ("1x60", "0x60")},
+    "ReloadFailed": {"last_reload_successful": ("0x60", "1x60")},
+    "Evicting": {"evictions_total": ("0+1x60", "5x60")},
+    "Slow": {'decision_duration_seconds_bucket{le="0.001"}': ("0+5x60", "0+10x60"),
+             'decision_duration_seconds_bucket{le="0.1"}': ("0+10x60", "0+10x60"),
+             'decision_duration_seconds_bucket{le="+Inf"}': ("0+10x60", "0+10x60")},
+    "UpstreamFailing": {'upstream_errors_total{status="502"}': ("0+600x60", "0+1x60")},
+    "DroppingLog": {"decision_log_dropped_total": ("0+1x60", "5x60")},
+}.items())
+def test_an_alert_fires_in_trouble_and_only_then(alert, series, tmp_path):
+    def case(index, firing):
+        return {"interval": "1m",
+                "input_series": [{"series": f"lifeguard_{name}", "values": values[index]}
+                                 for name, values in series.items()],
+                "promql_expr_test": [{
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "45m",
+                    "exp_samples": [{"labels": f'{{alertname="Lifeguard{alert}"}}', "value": 1}] * firing}]}
+    path = tmp_path / "test.yaml"
+    path.write_text(yaml.dump({"rule_files": [str(ALERTS)], "tests": [case(0, 1), case(1, 0)]}))
+    promtool("test", "rules", path)
+
+
+def test_grafana_the_alerts_and_the_docs_name_real_metrics(service, tmp_path):
+    dashboard = (ROOT / "packaging/grafana.json").read_text()
+    text = service("rules: [{name: r, limit: 1/s}]").get("/metrics").body.decode()
+    assert set(re.findall(r"lifeguard_\w+", dashboard + ALERTS.read_text())) <= set(
+        re.findall(r"lifeguard_\w+", text))
+    docs = (ROOT / "docs/operating.md").read_text()
+    assert [name for name in re.findall(r"TYPE lifeguard_(\w+)", text) if f"`{name}" not in docs] == []
+    rules = [{"record": f"query{panel['id']}{target['refId']}",
+              "expr": target["expr"].replace("$__rate_interval", "1m")}
+             for panel in json.loads(dashboard)["panels"] for target in panel["targets"]]
+    path = tmp_path / "queries.yaml"
+    path.write_text(yaml.dump({"groups": [{"name": "grafana", "rules": rules}]}))
+    promtool("check", "rules", path)
