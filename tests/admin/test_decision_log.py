@@ -55,8 +55,9 @@ def test_a_stuck_file_drops_lines_and_holds_nobody_up(service, tmp_path):
     os.close(stuck)
 
 
-def test_a_file_that_cannot_be_opened_refuses_the_reload(service, policy_path):
+def test_the_old_file_stays_if_the_new_one_cannot_be_opened(service, policy_path, tmp_path):
     node = service(POLICY % "")
     policy_path.write_text(policy_path.read_text().replace("decisions.jsonl", "no/such/folder"))
-    failed = node.admin("reload")
-    assert failed.returncode == 1 and "No such file" in failed.stderr
+    assert "No such file" in node.admin("reload").stderr
+    node.request()
+    assert len(lines_of(tmp_path / "decisions.jsonl", 1)) == 1
