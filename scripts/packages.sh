@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
     libjansson-dev libssl-dev libhiredis-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
-    libjs-chart.js tzdata ca-certificates)
+    zlib1g-dev libjs-chart.js tzdata ca-certificates)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography
     python3-jwt python3-websockets python3-selenium chromium chromium-driver nginx-light curl wrk

@@ -1,4 +1,4 @@
-// Clients choose their own keys, so text reaches the page only through textContent.
+/* global $, count, percent, colour, duration, element, show, fillTable */
 "use strict";
 
 const REFRESH_MS = 1000;
@@ -7,39 +7,14 @@ const HISTORY_SECONDS = 300;
 const LISTED = 12;
 const MONTH_MS = 30 * 86400e3;
 
-const $ = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: number < 10 ? 1 : 0 });
-const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
 let status = null;
 let heardAt = null;
 let client = null;
 let charts = [];
 
-function duration(milliseconds) {
-  let seconds = Math.ceil(milliseconds / 1000);
-  const parts = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].map(([size, name]) => {
-    const number = Math.floor(seconds / size);
-    seconds %= size;
-    return number ? `${number} ${name}` : "";
-  });
-  const first = parts.findIndex(Boolean);
-  return first < 0 ? "0 s" : parts.slice(first, first + 2).join(" ").trim();
-}
-
 function briefTime(nanoseconds) {
   const [size, name] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([unit]) => nanoseconds >= unit) || [1, "ns"];
   return `${count(nanoseconds / size)} ${name}`;
-}
-
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
-
-function show(id, text, className) {
-  $(id).textContent = text;
-  if (className !== undefined) $(id).className = className;
 }
 
 async function ask(path, body) {
@@ -147,15 +122,8 @@ function drawBanners(isConnected) {
 // The row that has the keyboard's focus keeps it.
 function drawTable(id, rows) {
   const table = $(id);
-  const heads = [...table.tHead.rows[0].cells];
   const focused = table.contains(document.activeElement) && document.activeElement.dataset.client;
-  table.tBodies[0].replaceChildren(...rows.map((cells) => {
-    const row = element("tr", "");
-    cells.forEach((content, index) => row.appendChild(element("td", "", heads[index].className)).append(content));
-    return row;
-  }));
-  table.tHead.hidden = rows.length === 0;
-  if (rows.length === 0) table.tBodies[0].insertRow().append(element("td", table.dataset.empty, "empty"));
+  fillTable(table, rows);
   const same = [...table.querySelectorAll("button")].find((button) => button.dataset.client === focused);
   if (same) same.focus({ preventScroll: true });
 }

@@ -7,10 +7,10 @@
 
 #include "base/log.h"
 
-static const struct command *const COMMANDS[] = {&SERVE_COMMAND,  &CHECK_COMMAND, &EXPLAIN_COMMAND,
-                                                 &TOP_COMMAND,    &SHOW_COMMAND,  &RESET_COMMAND,
-                                                 &BAN_COMMAND,    &UNBAN_COMMAND, &PAUSE_COMMAND,
-                                                 &RESUME_COMMAND, &RELOAD_COMMAND};
+static const struct command *const COMMANDS[] = {
+    &SERVE_COMMAND, &CHECK_COMMAND,  &EXPLAIN_COMMAND, &REPLAY_COMMAND, &SUGGEST_COMMAND,
+    &TOP_COMMAND,   &SHOW_COMMAND,   &RESET_COMMAND,   &BAN_COMMAND,    &UNBAN_COMMAND,
+    &PAUSE_COMMAND, &RESUME_COMMAND, &RELOAD_COMMAND};
 
 static void print_overview(FILE *out) {
     fputs("Lifeguard is a rate limiter.\n\nUsage:\n", out);
@@ -94,7 +94,7 @@ int cli_main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     int status = dispatch(argc, argv);
-    if (fflush(stdout) == 0)
+    if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     log_line("cannot write the output: %s", g_strerror(errno));
     return EXIT_FAILURE;

@@ -18,9 +18,9 @@ struct command {
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
-extern const struct command SERVE_COMMAND, CHECK_COMMAND, EXPLAIN_COMMAND, TOP_COMMAND,
-    SHOW_COMMAND, RESET_COMMAND, BAN_COMMAND, UNBAN_COMMAND, PAUSE_COMMAND, RESUME_COMMAND,
-    RELOAD_COMMAND;
+extern const struct command SERVE_COMMAND, CHECK_COMMAND, EXPLAIN_COMMAND, REPLAY_COMMAND,
+    SUGGEST_COMMAND, TOP_COMMAND, SHOW_COMMAND, RESET_COMMAND, BAN_COMMAND, UNBAN_COMMAND,
+    PAUSE_COMMAND, RESUME_COMMAND, RELOAD_COMMAND;
 
 /* Takes the options out of `argv`, and answers --help. Returns false after reporting an error. */
 bool parse_options(const struct command *command, const GOptionEntry *options, int *argc,

@@ -3,14 +3,16 @@
 #include "base/json_text.h"
 #include "policy/disclosure.h"
 
-static const char *const OPERATION_NAMES[] = {
-    [OPERATION_PEEK] = "peek",       [OPERATION_CHARGE] = "charge", [OPERATION_REFUND] = "refund",
-    [OPERATION_RELEASE] = "release", [OPERATION_RESET] = "reset",
+const char *const OPERATION_NAMES[] = {
+    [OPERATION_TAKE] = "check",      [OPERATION_PEEK] = "peek",
+    [OPERATION_CHARGE] = "charge",   [OPERATION_REFUND] = "refund",
+    [OPERATION_RELEASE] = "release", [OPERATION_RENEW] = "renew",
+    [OPERATION_RESET] = "reset",     NULL,
 };
 static const char *const RESULT_NAMES[] = {"allowed", "refused", "shadow_refused", "overruled"};
 static const char *const OUTCOME_NAMES[] = {"allowed", "refused", "unavailable"};
 
-static enum result result_of(const struct check *check, enum outcome outcome) {
+enum result result_of(const struct check *check, enum outcome outcome) {
     if (check->operation != OPERATION_TAKE || check->verdict.unknown)
         return RESULT_NONE;
     if (!check->verdict.allowed)

@@ -11,6 +11,12 @@ static inline int64_t monotonic_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* As the decision log spells them. */
+extern const char *const OPERATION_NAMES[];
+
+/* What a check counts as for its rule. */
+enum result result_of(const struct check *check, enum outcome outcome);
+
 /* The engine calls this for each decision, once it is answered. */
 void observe_decision(const struct decision *decision);
 

@@ -9,7 +9,7 @@ struct rejection facts_begin(struct facts *facts, const struct policy *policy,
                              const struct request *request) {
     facts->policy = policy;
     facts->request = request;
-    facts->wall_us = 0;
+    facts->wall_us = request->logged ? request->logged->time_us : 0;
     facts->client = request_client(request, policy->trusted_proxies);
     facts->credentials_conflict = false;
     facts->knows_host = facts->knows_claims = facts->knows_caller = false;
@@ -88,6 +88,10 @@ void facts_offer_claim(struct facts *facts, struct span name, struct value *valu
 static struct caller find_caller(struct facts *facts) {
     const struct policy *policy = facts->policy;
     const struct customers *customers = &policy->customers;
+    const struct logged *logged = facts->request->logged;
+    if (logged && logged->customer)
+        return customers_caller(customers, customers_find_by_name(customers, logged->customer),
+                                span_of(logged->customer), logged->plan);
     if (customers_have_keys(customers)) {
         const struct customer *owner =
             customers_find_by_key(customers, credential_from(facts, &policy->api_key));

@@ -12,7 +12,7 @@ struct policy;
 struct facts {
     const struct policy *policy;
     const struct request *request;
-    int64_t wall_us; /* 0 until it is needed, unless a door brings its own clock */
+    int64_t wall_us; /* 0 until it is needed */
     bool is_paused;
     struct address client;
     struct readings readings;

@@ -30,6 +30,14 @@ static void add_address(struct buffer *out, struct address address, unsigned ipv
     add_part(out, PART_ADDRESS, (struct span){bytes, sizeof bytes});
 }
 
+void key_add_peer(struct buffer *out, const struct facts *facts) {
+    const struct logged *logged = facts->request->logged;
+    if (logged && logged->peer_name.size > 0)
+        add_part(out, PART_VALUE, logged->peer_name);
+    else
+        add_address(out, facts->client, facts->policy->ipv6_prefix);
+}
+
 static void offer_decoded(struct value *value, struct span text) {
     add_percent_decoded(&value->candidate, text, false);
     value_offer_candidate(value);
@@ -104,7 +112,7 @@ struct rejection key_identify(const struct key *key, struct facts *facts, struct
             if (rejection.status)
                 return rejection;
         }
-        add_address(out, facts->client, facts->policy->ipv6_prefix);
+        key_add_peer(out, facts);
     }
     return (struct rejection){0};
 }

@@ -68,6 +68,9 @@ struct rejection key_from_texts(const struct key *key, struct facts *facts,
 /* For the doors whose clients are not a rule's: adds a part of up to MAX_KEY_SIZE bytes. */
 void key_add_value(struct buffer *out, struct span value);
 
+/* Adds the part that the `ip` source gives. */
+void key_add_peer(struct buffer *out, const struct facts *facts);
+
 struct key_part {
     bool is_address;
     struct span bytes;

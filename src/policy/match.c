@@ -2,8 +2,8 @@
 
 #include "policy/facts.h"
 
-static const char *const PRIVATE_RANGES[] = {
-    "127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7",
+const char *const PRIVATE_RANGES[] = {
+    "127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7", NULL,
 };
 
 bool is_header_name(struct span name) {
@@ -19,7 +19,7 @@ struct ranges ranges_read(struct reader *reader, const struct node *node) {
     for (size_t i = 0; i < size; i++) {
         const char *text = read_scratch_text(reader, node_list_item(node, i));
         bool is_private = text && g_ascii_strcasecmp(text, "private") == 0;
-        for (size_t k = 0; text && k < (is_private ? G_N_ELEMENTS(PRIVATE_RANGES) : 1); k++) {
+        for (size_t k = 0; text && k < (is_private ? G_N_ELEMENTS(PRIVATE_RANGES) - 1 : 1); k++) {
             struct range range;
             if (range_parse(span_trim(span_of(is_private ? PRIVATE_RANGES[k] : text)), &range))
                 g_array_append_val(found, range);

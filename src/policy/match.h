@@ -32,6 +32,8 @@ struct conditions {
 
 /* `excuses` is for `unless` and `exempt`, where a condition that fits everything is a slip. */
 struct conditions conditions_read(struct reader *reader, const struct node *node, bool excuses);
+/* What the word `private` stands for. It ends in NULL. */
+extern const char *const PRIVATE_RANGES[];
 struct ranges ranges_read(struct reader *reader, const struct node *node);
 
 /* For `match`, under one reading of the path. No conditions fit everything. */

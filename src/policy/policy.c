@@ -132,6 +132,11 @@ struct policy *policy_load(const char *path, GPtrArray *errors, struct inputs *i
     return finish(&reader, tree_load(&reader, path, (struct place){.file = path}));
 }
 
+struct policy *policy_from_text(const char *name, struct span text, GPtrArray *errors) {
+    struct reader reader = begin(errors, NULL);
+    return finish(&reader, tree_parse(&reader, name, text));
+}
+
 static struct node *comma_list(struct reader *reader, const char *flag, const char *text) {
     if (!text)
         return NULL;

@@ -59,6 +59,7 @@ struct policy_flags {
  * the policy depends on, even if loading fails.
  */
 struct policy *policy_load(const char *path, GPtrArray *errors, struct inputs *inputs);
+struct policy *policy_from_text(const char *name, struct span text, GPtrArray *errors);
 struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *errors);
 
 /* NULL if there is none. */

@@ -11,6 +11,13 @@ enum body_state {
     BODY_TOO_LARGE, /* over MAX_KEYED_BODY */
 };
 
+/* What a log says in place of what a live request would show. */
+struct logged {
+    int64_t time_us;
+    struct span peer_name;       /* where it has no address */
+    const char *customer, *plan; /* NULL if it does not name them */
+};
+
 struct request {
     struct span method;
     struct span target; /* path and query, as sent */
@@ -21,6 +28,7 @@ struct request {
     bool is_described;  /* by a proxy, so we will see neither its body nor its response */
     enum body_state body_state;
     struct span body;
+    const struct logged *logged; /* NULL unless it comes from a log */
 };
 
 /* Why a request cannot be judged. The texts hold nothing that the client sent. */

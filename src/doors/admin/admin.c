@@ -1,17 +1,11 @@
 #include "doors/admin/admin.h"
 
-#include "base/embed.h"
 #include "doors/admin/visit.h"
 
 /* The page runs only its own script, and no other page may frame it. */
 #define PAGE_FIELDS                                                                                \
     "Content-Security-Policy: default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; "  \
     "base-uri 'none'; form-action 'none'\r\n"
-
-EMBED(dashboard_page, PAGE_PATH)
-EMBED(dashboard_script, SCRIPT_PATH)
-EMBED(dashboard_style, STYLE_PATH)
-EMBED(chart_library, CHARTS_PATH)
 
 static struct buffer *begin_answer(struct admin_visit *visit, int status) {
     struct buffer *out = http_begin_answer(&visit->exchange, status);
@@ -35,12 +29,10 @@ static enum step send_text(struct admin_visit *visit, int status, const char *ty
 
 static enum step serve_file(struct admin_visit *visit) {
     struct span path = visit->route->path;
-    if (span_ends_nocase(path, SPAN(".js")))
-        return send_text(visit, 200, "text/javascript; charset=utf-8",
-                         span_equal(path, SPAN("/chart.js")) ? chart_library()
-                                                             : dashboard_script());
-    return path.size > 1 ? send_text(visit, 200, "text/css; charset=utf-8", dashboard_style())
-                         : send_text(visit, 200, "text/html; charset=utf-8", dashboard_page());
+    const char *type = span_ends_nocase(path, SPAN(".js")) ? "text/javascript; charset=utf-8"
+                       : path.size > 1                     ? "text/css; charset=utf-8"
+                                                           : "text/html; charset=utf-8";
+    return send_text(visit, 200, type, asset(visit->route->file));
 }
 
 struct store_report admin_store_report(const struct admin_visit *visit) {
@@ -69,10 +61,12 @@ static enum step serve_readiness(struct admin_visit *visit) {
 }
 
 static const struct admin_route ROUTES[] = {
-    {SPAN_INIT("/"), .is_open = true, .serve = serve_file},
-    {SPAN_INIT("/dashboard.js"), .is_open = true, .serve = serve_file},
-    {SPAN_INIT("/style.css"), .is_open = true, .serve = serve_file},
-    {SPAN_INIT("/chart.js"), .is_open = true, .serve = serve_file},
+    {SPAN_INIT("/"), .is_open = true, .serve = serve_file, .file = ASSET_DASHBOARD_PAGE},
+    {SPAN_INIT("/dashboard.js"), .is_open = true, .serve = serve_file,
+     .file = ASSET_DASHBOARD_SCRIPT},
+    {SPAN_INIT("/common.js"), .is_open = true, .serve = serve_file, .file = ASSET_COMMON_SCRIPT},
+    {SPAN_INIT("/style.css"), .is_open = true, .serve = serve_file, .file = ASSET_STYLE},
+    {SPAN_INIT("/chart.js"), .is_open = true, .serve = serve_file, .file = ASSET_CHARTS},
     {SPAN_INIT("/metrics"), .is_open = true, .serve = serve_metrics},
     {SPAN_INIT("/healthz"), .is_open = true, .serve = serve_health},
     {SPAN_INIT("/readyz"), .is_open = true, .serve = serve_readiness},

@@ -1,9 +1,10 @@
 /* One request to the admin listener, and the routes that serve it. */
 #pragma once
 
+#include "assets/assets.h"
 #include "doors/answer.h"
-#include "doors/json.h"
 #include "doors/web.h"
+#include "engine/json.h"
 #include "engine/pause.h"
 
 struct admin_visit;
@@ -28,6 +29,7 @@ struct admin_route {
     bool is_open; /* it needs no token */
     admin_step *serve;
     enum operation operation;
+    enum asset file;
 };
 
 static inline struct monitor *monitor_of(const struct admin_visit *visit) {

@@ -1,6 +1,6 @@
 /* /v1/check and the other operations on named rules. */
 #include "doors/api/call.h"
-#include "doors/json.h"
+#include "engine/json.h"
 #include "engine/question.h"
 
 /* Returns what is wrong, or NULL. */

@@ -1,6 +1,6 @@
 /* envoyproxy/ratelimit's /json: the gRPC call in protobuf's JSON form. */
 #include "doors/api/call.h"
-#include "doors/json.h"
+#include "engine/json.h"
 
 /* Protobuf's JSON takes a field's name in either spelling. */
 static json_t *member(const json_t *object, const char *camel_case, const char *snake_case) {

@@ -1,6 +1,6 @@
 /* The commands that count. */
-#include "doors/json.h"
 #include "doors/resp/client.h"
+#include "engine/json.h"
 #include "engine/question.h"
 
 #define CELL_ERROR "Cell error: Store error: "

@@ -1,4 +1,4 @@
-#include "doors/json.h"
+#include "engine/json.h"
 
 #include "engine/question.h"
 

@@ -1,4 +1,4 @@
-/* The JSON that doors read from callers, and the body in which they tell a decision. */
+/* The JSON in which callers name a client, and the body that tells a decision. */
 #pragma once
 
 #include <jansson.h>

@@ -1,0 +1,60 @@
+#include "logs/entry.h"
+
+#include <glib.h>
+
+size_t entry_size(const struct log_entry *entry) {
+    size_t size = sizeof *entry + entry->fields.count * sizeof(struct field);
+    for (size_t i = 0; i < LOG_TEXTS; i++)
+        size += entry->texts[i].size + 1;
+    for (size_t i = 0; i < entry->fields.count; i++)
+        size += entry->fields.items[i].name.size + entry->fields.items[i].value.size + 2;
+    return size;
+}
+
+static struct span keep(struct span text, char **room) {
+    if (!text.data)
+        return text;
+    struct span copy = {memcpy(*room, text.data, text.size), text.size};
+    (*room)[text.size] = '\0';
+    *room += text.size + 1;
+    return copy;
+}
+
+struct log_entry *entry_copy(const struct log_entry *entry) {
+    struct log_entry *copy = g_malloc(entry_size(entry));
+    struct field *fields = (struct field *)(copy + 1);
+    char *room = (char *)(fields + entry->fields.count);
+    char *client = room;
+    *copy = *entry;
+    copy->fields.items = fields;
+    for (size_t i = 0; i < LOG_TEXTS; i++)
+        copy->texts[i] = keep(entry->texts[i], &room);
+    for (size_t i = 0; i < entry->fields.count; i++) {
+        fields[i].name = keep(entry->fields.items[i].name, &room);
+        fields[i].value = keep(entry->fields.items[i].value, &room);
+    }
+    for (size_t i = 0; i < entry->texts[LOG_CLIENT].size; i++)
+        client[i] = ascii_lower(client[i]);
+    return copy;
+}
+
+struct request entry_request(const struct log_entry *entry, struct logged *logged) {
+    const struct span *texts = entry->texts;
+    bool is_anonymous = texts[LOG_CUSTOMER].size == 0;
+    *logged = (struct logged){.time_us = entry->time_us,
+                              .customer = is_anonymous ? NULL : texts[LOG_CUSTOMER].data,
+                              .plan = texts[LOG_PLAN].data};
+    struct request request = {
+        .method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
+        /* Junk is no path, and so fits only the patterns that fit every path. */
+        .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
+        .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
+        .fields = entry->fields,
+        .peer_is_proxy = texts[LOG_CLIENT].size == 0,
+        .body_state = BODY_COMPLETE,
+        .body = SPAN(""),
+        .logged = logged};
+    if (!request.peer_is_proxy && !address_parse(texts[LOG_CLIENT], &request.peer))
+        logged->peer_name = texts[LOG_CLIENT];
+    return request;
+}

@@ -1,0 +1,52 @@
+/* How hard each client of a log has pressed, on the site and on each endpoint. */
+#pragma once
+
+#include "logs/logs.h"
+#include "policy/policy.h"
+
+/* The most requests in one period, as a sliding counter sees it. */
+struct meter {
+    uint32_t window, current, previous, peak;
+};
+
+/* A page is any request but for a style, script, image or font, which browsers fetch in bursts. */
+enum measure {
+    ALL_IN_10_SECONDS,
+    ALL_IN_A_MINUTE,
+    PAGES_IN_A_MINUTE,
+    PAGES_IN_5_MINUTES,
+    MEASURES
+};
+
+struct visitor {
+    struct span client;
+    uint64_t requests;
+    struct meter meters[MEASURES];
+    bool floods; /* for the census's user to set */
+};
+
+struct visits {
+    const struct visitor *visitor;
+    uint64_t requests;
+    struct meter minute;
+};
+
+struct endpoint_use {
+    char *name; /* METHOD PATTERN, in plain ASCII */
+    uint64_t requests;
+    GHashTable *visits; /* by visitor */
+};
+
+struct census {
+    uint64_t requests;
+    uint64_t from_private, from_cloudflare, forwarded; /* of those */
+    int64_t first_us, last_us;
+    GHashTable *visitors;
+    GHashTable *endpoints;
+    size_t visits;
+    struct pool *pool;
+};
+
+/* The policy says who a client is. */
+void census_take(struct census *census, const struct policy *policy, struct logs *logs);
+void census_free(struct census *census);

@@ -1,0 +1,109 @@
+#include "replay/comparison.h"
+
+#include "base/log.h"
+#include "policy/disclosure.h"
+
+#define LISTED 100
+
+struct change {
+    char *label;
+    json_int_t before, now;
+};
+
+struct comparison {
+    struct simulation *old;
+    GHashTable *changes; /* by label, for those whom either policy refuses */
+    json_int_t refused_before, newly_refused, freed;
+};
+
+struct comparison *comparison_new(struct simulation *old) {
+    struct comparison *comparison = g_new(struct comparison, 1);
+    *comparison = (struct comparison){
+        .old = old, .changes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    return comparison;
+}
+
+void comparison_free(struct comparison *comparison) {
+    if (!comparison)
+        return;
+    simulation_free(comparison->old);
+    g_hash_table_unref(comparison->changes);
+    g_free(comparison);
+}
+
+/* A policy that is wholly in shadow is on trial, so what it would refuse counts. */
+static bool refuses(const struct simulation *simulation, enum fate fate) {
+    return fate == FATE_REFUSED || fate == FATE_INVALID ||
+           (fate == FATE_SHADOW_REFUSED && !simulation->policy->enforces);
+}
+
+static char *requester_label(struct facts *facts) {
+    if (facts_caller(facts)->name.size > 0)
+        return printable(facts_caller(facts)->name);
+    struct buffer client = {0};
+    key_add_peer(&client, facts);
+    struct key by_address = {.sources = &(struct source){.kind = SOURCE_IP}, .source_count = 1};
+    char *label = client_label(facts->policy, &by_address, buffer_span(&client));
+    buffer_free(&client);
+    return label;
+}
+
+/* The two policies may have different keys, so a request goes by its customer or address. */
+static char *label_of(const struct log_entry *entry, struct simulation *refuser,
+                      struct simulation *new) {
+    const struct decision *decision = &refuser->decision;
+    if (!entry_is_call(entry))
+        return requester_label(&new->engine->facts);
+    return decision->call.count == 0 ? g_strdup("(no valid key)")
+                                     : client_label(refuser->policy, &decision->reasons->rule->key,
+                                                    decision_client(decision, 0));
+}
+
+void comparison_add(struct comparison *comparison, const struct log_entry *entry,
+                    struct simulation *new, enum fate fate) {
+    bool before = refuses(comparison->old, simulate(comparison->old, entry));
+    bool now = refuses(new, fate);
+    if (!before && !now)
+        return;
+    g_autofree char *label = label_of(entry, now ? new : comparison->old, new);
+    struct change *change = g_hash_table_lookup(comparison->changes, label);
+    if (!change) {
+        change = g_new0(struct change, 1);
+        change->label = g_steal_pointer(&label);
+        g_hash_table_insert(comparison->changes, change->label, change);
+    }
+    change->before += before;
+    change->now += now;
+    comparison->refused_before += before;
+    comparison->newly_refused += !before;
+    comparison->freed += !now;
+}
+
+static int compare_changes(gconstpointer first, gconstpointer second) {
+    const struct change *a = first;
+    const struct change *b = second;
+    json_int_t larger = ABS(b->now - b->before) - ABS(a->now - a->before);
+    return larger ? (larger > 0) * 2 - 1 : strcmp(a->label, b->label);
+}
+
+static json_t *side_json(const GList *changes, int sign, json_int_t requests) {
+    json_t *list = json_array();
+    json_int_t clients = 0;
+    for (; changes; changes = changes->next) {
+        const struct change *change = changes->data;
+        if ((change->now - change->before) * sign > 0 && clients++ < LISTED)
+            json_array_append_new(list,
+                                  json_pack("{s:s,s:I,s:I}", "key", change->label, "refused_before",
+                                            change->before, "refused", change->now));
+    }
+    return json_pack("{s:I,s:I,s:o}", "requests", requests, "client_count", clients, "clients",
+                     list);
+}
+
+json_t *comparison_json(const struct comparison *comparison) {
+    g_autoptr(GList) changes =
+        g_list_sort(g_hash_table_get_values(comparison->changes), compare_changes);
+    return json_pack("{s:I,s:o,s:o}", "refused_before", comparison->refused_before, "newly_refused",
+                     side_json(changes, 1, comparison->newly_refused), "freed",
+                     side_json(changes, -1, comparison->freed));
+}

@@ -1,0 +1,114 @@
+#include "replay/evidence.h"
+
+#include "policy/facts.h"
+
+/* Stands for the response's status, which is no source of a key. */
+#define STATUS_SOURCE SOURCE_GLOBAL
+
+static bool has_sent_value(const struct log_entry *entry, const struct source *source) {
+    for (size_t i = 0; source->kind == SOURCE_HEADER && i < entry->fields.count; i++)
+        if (field_names_alike(entry->fields.items[i].name, source->name))
+            return true;
+    struct request request = entry_request(entry, &(struct logged){0});
+    struct value value = {0};
+    facts_offer_sent_value(&(struct facts){.request = &request}, source, &value);
+    bool has_value = buffer_size(&value.text) > 0;
+    value_free(&value);
+    return has_value;
+}
+
+static bool entry_has(const struct policy *policy, const struct log_entry *entry,
+                      const struct source *source) {
+    const struct source bearer = {.kind = SOURCE_BEARER};
+    switch (source->kind) {
+    case SOURCE_IP:
+        return true;
+    case STATUS_SOURCE:
+        return entry->status;
+    case SOURCE_METHOD:
+        return entry->texts[LOG_METHOD].data;
+    case SOURCE_PATH:
+    case SOURCE_PARAM:
+        return entry->texts[LOG_TARGET].data;
+    case SOURCE_HOST:
+        return entry->texts[LOG_HOST].data;
+    case SOURCE_JWT:
+        return has_sent_value(entry, &bearer);
+    case SOURCE_CUSTOMER:
+        return entry->texts[LOG_CUSTOMER].data || has_sent_value(entry, &policy->api_key) ||
+               (policy->jwt && has_sent_value(entry, &bearer));
+    default:
+        return has_sent_value(entry, source);
+    }
+}
+
+/* One request may simply not have sent it, but each format must show it somewhere. */
+static bool log_has(const struct policy *policy, const GPtrArray *sample,
+                    const struct source *source) {
+    unsigned formats = 0;
+    unsigned having = 0;
+    for (guint i = 0; i < sample->len; i++) {
+        const struct log_entry *entry = sample->pdata[i];
+        if (entry_is_call(entry) || having >> entry->format & 1)
+            continue;
+        formats |= 1U << entry->format;
+        having |= (unsigned)entry_has(policy, entry, source) << entry->format;
+    }
+    return having == formats;
+}
+
+static char *lack_of(const struct policy *policy, const GPtrArray *sample, enum source_kind kind,
+                     struct span name) {
+    static const char *const WHAT[] = {[SOURCE_CUSTOMER] = "API keys or tokens",
+                                       [SOURCE_HEADER] = "header ",
+                                       [SOURCE_QUERY] = "query parameter ",
+                                       [SOURCE_COOKIE] = "cookie ",
+                                       [SOURCE_PARAM] = "paths",
+                                       [SOURCE_JWT] = "tokens",
+                                       [SOURCE_BODY] = "bodies",
+                                       [SOURCE_METHOD] = "methods",
+                                       [SOURCE_PATH] = "paths",
+                                       [SOURCE_HOST] = "host names",
+                                       [STATUS_SOURCE] = "statuses"};
+    if (log_has(policy, sample, &(struct source){.kind = kind, .name = name}))
+        return NULL;
+    return g_strdup_printf("%s%.*s", WHAT[kind],
+                           g_str_has_suffix(WHAT[kind], " ") ? (int)name.size : 0, name.data);
+}
+
+char *conditions_lack(const struct policy *policy, struct conditions conditions,
+                      const GPtrArray *sample) {
+    char *lack = NULL;
+    for (const struct condition *each = conditions.items;
+         !lack && each < conditions.items + conditions.count; each++) {
+        const size_t needs[] = {[SOURCE_CUSTOMER] = each->plans.count + each->customers.count,
+                                [SOURCE_METHOD] = each->methods.count,
+                                [SOURCE_PATH] = each->path_count,
+                                [SOURCE_HOST] = each->hosts.count};
+        for (enum source_kind kind = 0; !lack && kind < G_N_ELEMENTS(needs); kind++)
+            lack = needs[kind] ? lack_of(policy, sample, kind, SPAN("")) : NULL;
+        for (size_t i = 0; !lack && i < each->header_count; i++)
+            lack = lack_of(policy, sample, SOURCE_HEADER, each->headers[i].name);
+    }
+    return lack;
+}
+
+char *rule_lacks(const struct policy *policy, const struct rule *rule, const GPtrArray *sample) {
+    if (rule->algorithm == ALGORITHM_IN_FLIGHT)
+        return g_strdup("durations");
+    if (rule->only_when_named)
+        return g_strdup("calls that name it");
+    if (rule->cost_header.size > 0)
+        return g_strdup("response headers");
+    char *lack = NULL;
+    for (size_t i = 0; !lack && i < rule->key.source_count && !key_has(&rule->key, SOURCE_GLOBAL);
+         i++)
+        lack = lack_of(policy, sample, rule->key.sources[i].kind, rule->key.sources[i].name);
+    if (!lack && rule->counted_statuses)
+        lack = lack_of(policy, sample, STATUS_SOURCE, SPAN(""));
+    if (!lack && rule->has_replacements)
+        lack = lack_of(policy, sample, SOURCE_CUSTOMER, SPAN(""));
+    if (!lack)
+        lack = conditions_lack(policy, rule->match, sample);
+    return lack ? lack : conditions_lack(policy, rule->unless, sample);
+}

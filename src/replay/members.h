@@ -1,0 +1,28 @@
+/* Reads the members of a report. */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/units.h"
+
+static inline const char *text_of(const json_t *object, const char *name) {
+    return json_string_value(json_object_get(object, name));
+}
+
+static inline uint64_t count_of(const json_t *object, const char *name) {
+    return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+/* "1,000", until the end of the statement. */
+#define FIGURE(object, name) (number_phrase(count_of(object, name)).text)
+
+static inline struct phrase share_phrase(uint64_t part, uint64_t whole) {
+    struct phrase phrase;
+    double percent = 100 * (double)part / (double)MAX(whole, 1);
+    g_snprintf(phrase.text, sizeof phrase.text,
+               part && percent < 0.01 ? "<0.01%%"
+               : part && percent < 1  ? "%.2f%%"
+                                      : "%.1f%%",
+               percent);
+    return phrase;
+}

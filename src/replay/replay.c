@@ -1,0 +1,105 @@
+#include "replay/replay.h"
+
+#include "base/log.h"
+#include "engine/json.h"
+#include "memory/table.h"
+#include "replay/comparison.h"
+#include "replay/ledger.h"
+#include "replay/timeline.h"
+
+static void print_decision(const struct simulation *simulation, struct buffer *line, FILE *out) {
+    const struct store_call *call = &simulation->decision.call;
+    if (simulation->rejection.status) {
+        fprintf(out, "{\"allowed\":false,\"rule\":null,\"error\":\"%s\"}\n",
+                simulation->rejection.code);
+        return;
+    }
+    buffer_clear(line);
+    json_add_verdict(line, &simulation->decision, lg_checks_reported(call->checks, call->count),
+                     false, lg_checks_delay(call->checks, call->count));
+    fprintf(out, "{%.*s}\n", SPAN_ARGS(buffer_span(line)));
+}
+
+static void add_warnings(json_t *warnings, const struct simulation *simulation, const char *whose) {
+    if (simulation->exemptions_lack)
+        json_array_append_new(
+            warnings,
+            json_sprintf(
+                "The log has no %s, so the %s's 'exempt' lets off fewer requests than it would.",
+                simulation->exemptions_lack, whose));
+    if (simulation->unknown_calls)
+        json_array_append_new(
+            warnings, json_sprintf("Calls that name a rule which the %s does not have pass: %s.",
+                                   whose, number_phrase(simulation->unknown_calls).text));
+    if (lg_table_statistics(simulation->table).evictions)
+        json_array_append_new(
+            warnings,
+            json_sprintf("The %s's store.memory was full, so some clients were forgotten early.",
+                         whose));
+}
+
+static json_t *warnings_json(const struct log_troubles *troubles,
+                             const struct simulation *simulation, const struct simulation *old) {
+    json_t *warnings = json_copy(troubles->warnings);
+    if (troubles->late_lines)
+        json_array_append_new(
+            warnings, json_sprintf("Lines skipped for being over five minutes out of order: %s. "
+                                   "Give rotated files as arguments, rather than joined.",
+                                   number_phrase(troubles->late_lines).text));
+    add_warnings(warnings, simulation, "policy");
+    if (old)
+        add_warnings(warnings, old, "old policy");
+    for (size_t i = 0; old && i < old->policy->rule_count; i++) {
+        g_autofree char *lack = old->lacks[i] ? printable(span_of(old->lacks[i])) : NULL;
+        if (lack && !key_has(&old->policy->rules[i].key, SOURCE_GIVEN))
+            json_array_append_new(
+                warnings, json_sprintf("The old policy's rule '%s' is left out: the log has no %s.",
+                                       old->policy->rules[i].name, lack));
+    }
+    return warnings;
+}
+
+json_t *replay(const struct log_inputs *inputs, const struct replay_options *options,
+               char **error) {
+    struct logs *logs = logs_open(inputs, error);
+    if (!logs)
+        return NULL;
+    g_autoptr(GPtrArray) sample = logs_sample(logs);
+    struct simulation *simulation = simulation_new(options->policy, sample);
+    struct simulation *old =
+        options->old_policy ? simulation_new(options->old_policy, sample) : NULL;
+    struct comparison *comparison = old ? comparison_new(old) : NULL;
+    struct ledger *ledger = ledger_new(simulation, options->measures_peaks);
+    g_autofree struct timeline *timeline = g_new0(struct timeline, 1);
+    struct buffer line = {0};
+    json_int_t counts[FATES] = {0};
+    for (const struct log_entry *entry; (entry = logs_next(logs));) {
+        enum fate fate = simulate(simulation, entry);
+        if (comparison)
+            comparison_add(comparison, entry, simulation, fate);
+        if (fate == FATE_NOT_A_REQUEST)
+            continue;
+        counts[fate]++;
+        ledger_add(ledger, entry);
+        timeline_add(timeline, simulation->now_us, fate);
+        if (options->decisions)
+            print_decision(simulation, &line, options->decisions);
+    }
+    const struct log_troubles *troubles = logs_troubles(logs);
+    json_int_t allowed = counts[FATE_ALLOWED] + counts[FATE_SHADOW_REFUSED];
+    json_t *report = json_pack(
+        "{s:I,s:I,s:I,s:I,s:I,s:I,s:o,s:o,s:o,s:o,s:o*,s:O,s:o,s:o}", "requests",
+        allowed + counts[FATE_REFUSED] + counts[FATE_INVALID], "allowed", allowed, "refused",
+        counts[FATE_REFUSED], "shadow_refused", counts[FATE_SHADOW_REFUSED], "invalid",
+        counts[FATE_INVALID], "skipped_lines", (json_int_t)troubles->skipped_lines, "first",
+        time_json(timeline->first_us), "last", time_json(timeline->last_us), "rules",
+        ledger_rules_json(ledger), "clients", ledger_clients_json(ledger), "against",
+        comparison ? comparison_json(comparison) : NULL, "skipped", troubles->examples, "warnings",
+        warnings_json(troubles, simulation, old), "timeline", timeline_json(timeline));
+    buffer_free(&line);
+    ledger_free(ledger);
+    comparison_free(comparison);
+    simulation_free(simulation);
+    logs_close(logs);
+    return report;
+}

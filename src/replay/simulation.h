@@ -1,0 +1,37 @@
+/* The real engine, on a table of its own and a log's clock. */
+#pragma once
+
+#include "engine/engine.h"
+#include "logs/entry.h"
+
+struct simulation {
+    struct store store;
+    struct table *table;
+    int64_t now_us;
+    struct policy *policy;
+    struct engine *engine;
+    char **lacks; /* for each rule, what keeps it from judging the requests, or NULL */
+    char *exemptions_lack;
+    uint64_t unknown_calls; /* that name a rule which the policy does not have */
+
+    /* Of the last entry. */
+    struct logged logged;
+    struct request request;
+    struct decision decision;
+    struct rejection rejection;
+};
+
+/* It changes the policy, so that the rules which the sample cannot judge match no request. */
+struct simulation *simulation_new(struct policy *policy, const GPtrArray *sample);
+void simulation_free(struct simulation *simulation);
+
+enum fate {
+    FATE_ALLOWED,
+    FATE_SHADOW_REFUSED,
+    FATE_REFUSED,
+    FATE_INVALID,
+    FATES,
+    FATE_NOT_A_REQUEST = FATES
+};
+
+enum fate simulate(struct simulation *simulation, const struct log_entry *entry);

@@ -1,0 +1,139 @@
+#include "replay/suggest.h"
+
+#include "replay/advice.h"
+#include "replay/members.h"
+
+#define COMMENT_WIDTH 96
+#define CLIENTS_NAMED 5
+
+/* The text is one line. */
+static void G_GNUC_PRINTF(3, 4)
+    add_comment(GString *out, const char *indent, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    for (struct span rest = span_of(text); rest.size > 0;) {
+        const char *space =
+            rest.size > COMMENT_WIDTH ? memrchr(rest.data, ' ', COMMENT_WIDTH) : NULL;
+        struct span line = span_first(rest, space ? (size_t)(space - rest.data) : rest.size);
+        g_string_append_printf(out, "%s# %.*s\n", indent, SPAN_ARGS(line));
+        rest = span_after(rest, line.size + (space != NULL));
+    }
+}
+
+static void add_sentences(GString *out, const char *indent, const char *before,
+                          const json_t *sentences) {
+    for (size_t i = 0; i < json_array_size(sentences); i++)
+        add_comment(out, indent, "%s%s", before, json_string_value(json_array_get(sentences, i)));
+}
+
+static void add_outcome(GString *out, const json_t *outcome) {
+    const json_t *clients = json_object_get(outcome, "most_refused");
+    uint64_t refused = count_of(outcome, "refused");
+    uint64_t requests = refused + count_of(outcome, "allowed");
+    if (refused == 0)
+        add_comment(out, "  ", "It would have refused nobody.");
+    else
+        add_comment(out, "  ",
+                    "It would have refused %s of %s requests (%s), from %s of %s clients:",
+                    FIGURE(outcome, "refused"), number_phrase(requests).text,
+                    share_phrase(refused, requests).text, FIGURE(outcome, "refused_clients"),
+                    FIGURE(outcome, "clients"));
+    for (size_t i = 0; i < MIN(json_array_size(clients), CLIENTS_NAMED); i++)
+        g_string_append_printf(out, "  # %9s  %s\n", FIGURE(json_array_get(clients, i), "refused"),
+                               text_of(json_array_get(clients, i), "key"));
+}
+
+static void add_rule(GString *out, const json_t *rule, const json_t *outcome) {
+    add_sentences(out, "  ", "", json_object_get(rule, "evidence"));
+    if (outcome)
+        add_outcome(out, outcome);
+    g_string_append_printf(out, "  - name: %s\n", text_of(rule, "name"));
+    if (text_of(rule, "path"))
+        g_string_append_printf(out, "    match:\n      method: %s\n      path: \"%s\"\n",
+                               text_of(rule, "method"), text_of(rule, "path"));
+    g_string_append_printf(out, "    limit: %s/minute\n", FIGURE(rule, "per_minute"));
+    if (count_of(rule, "burst"))
+        g_string_append_printf(out, "    burst: %s\n", FIGURE(rule, "burst"));
+}
+
+/* `rules` and `report` may be NULL. */
+static char *write_policy(const char *trusted_proxies, const json_t *rules, const json_t *report) {
+    GString *out = g_string_new(NULL);
+    if (report) {
+        add_comment(out, "", "Suggested from %s requests, %s to %s.", FIGURE(report, "requests"),
+                    text_of(report, "first"), text_of(report, "last"));
+        add_sentences(out, "", "WARNING: ", json_object_get(report, "warnings"));
+    }
+    g_string_append(out, "\ngateway:\n  upstream: http://127.0.0.1:3000  # your server\n\nmode: "
+                         "shadow  # it refuses nobody until you remove this line\n");
+    if (trusted_proxies) {
+        g_autofree char *list = g_strcanon(g_strdup(trusted_proxies),
+                                           G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "./:, ", '_');
+        g_auto(GStrv) items = g_strsplit(list, ",", -1);
+        g_string_append(out, "\ntrusted_proxies:\n");
+        for (char **item = items; *item; item++)
+            g_string_append_printf(out, "  - \"%s\"\n", g_strstrip(*item));
+    }
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        g_string_append(out, i == 0 ? "\nrules:\n" : "\n");
+        add_rule(out, json_array_get(rules, i),
+                 json_array_get(json_object_get(report, "rules"), i));
+    }
+    return g_string_free(out, FALSE);
+}
+
+static struct policy *load(const char *trusted_proxies, const json_t *rules, char **error) {
+    g_autofree char *text = write_policy(trusted_proxies, rules, NULL);
+    g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
+    struct policy *policy =
+        policy_from_text(rules ? "the suggestion" : "--trusted-proxies", span_of(text), errors);
+    if (!policy)
+        *error = g_strdup(errors->pdata[0]);
+    return policy;
+}
+
+static json_t *advise(const struct log_inputs *inputs, const char *trusted_proxies, json_t **doubts,
+                      char **error) {
+    struct policy *policy = load(trusted_proxies, NULL, error);
+    struct logs *logs = policy ? logs_open(inputs, error) : NULL;
+    json_t *rules = NULL;
+    if (logs) {
+        struct census census;
+        census_take(&census, policy, logs);
+        if (census.requests == 0)
+            *error =
+                g_strdup("the log has only calls that name a rule, and suggest needs requests");
+        else
+            rules = advise_rules(&census);
+        *doubts = advise_doubts(&census);
+        census_free(&census);
+        logs_close(logs);
+    }
+    policy_unref(policy);
+    return rules;
+}
+
+json_t *suggest(const struct log_inputs *inputs, const char *trusted_proxies, bool measures_peaks,
+                char **error) {
+    json_auto_t *doubts = NULL;
+    json_auto_t *rules = advise(inputs, trusted_proxies, &doubts, error);
+    struct policy *policy = rules ? load(trusted_proxies, rules, error) : NULL;
+    json_t *report =
+        policy
+            ? replay(inputs,
+                     &(struct replay_options){.policy = policy, .measures_peaks = measures_peaks},
+                     error)
+            : NULL;
+    policy_unref(policy);
+    if (!report)
+        return NULL;
+    json_array_extend(json_object_get(report, "warnings"), doubts);
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        json_object_set(json_array_get(json_object_get(report, "rules"), i), "suggested",
+                        json_array_get(rules, i));
+    g_autofree char *text = write_policy(trusted_proxies, rules, report);
+    json_object_set_new(report, "policy", json_string(text));
+    return report;
+}

@@ -1,0 +1,110 @@
+/* A report, for a terminal. */
+#include "replay/members.h"
+#include "replay/replay.h"
+
+#define LISTED 10
+
+static int widest(const json_t *rows, const char *name, size_t most, const char *title) {
+    size_t width = strlen(title);
+    for (size_t i = 0; i < MIN(json_array_size(rows), most); i++)
+        width = MAX(width, strlen(text_of(json_array_get(rows, i), name)));
+    return (int)width;
+}
+
+static void print_totals(const json_t *report, FILE *out) {
+    uint64_t requests = count_of(report, "requests");
+    fprintf(out, "%s requests, from %s to %s.\n%s allowed, %s refused (%s).\n",
+            FIGURE(report, "requests"), text_of(report, "first"), text_of(report, "last"),
+            FIGURE(report, "allowed"), FIGURE(report, "refused"),
+            share_phrase(count_of(report, "refused"), requests).text);
+    if (count_of(report, "shadow_refused"))
+        fprintf(out, "Rules in shadow would refuse %s more (%s).\n",
+                FIGURE(report, "shadow_refused"),
+                share_phrase(count_of(report, "shadow_refused"), requests).text);
+    if (count_of(report, "invalid"))
+        fprintf(out, "%s would get a 400 or 401, as their key is missing or in doubt.\n",
+                FIGURE(report, "invalid"));
+}
+
+static void print_rules(const json_t *rules, FILE *out) {
+    int width = widest(rules, "name", SIZE_MAX, "RULE");
+    fprintf(out, "\n%-*s %11s %11s %19s  LIMIT\n", width, "RULE", "ALLOWED", "REFUSED",
+            "CLIENTS REFUSED");
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        bool is_left_out = text_of(rule, "left_out") && !count_of(rule, "clients");
+        g_autofree char *clients =
+            g_strdup_printf("%s of %s", FIGURE(rule, "refused_clients"), FIGURE(rule, "clients"));
+        fprintf(out, "%-*s %11s %11s %19s  %s%s\n", width, text_of(rule, "name"),
+                is_left_out ? "-" : FIGURE(rule, "allowed"),
+                is_left_out ? "-" : FIGURE(rule, "refused"), is_left_out ? "left out" : clients,
+                text_of(rule, "limit"),
+                json_is_true(json_object_get(rule, "shadow")) ? " (shadow)" : "");
+    }
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *delays = json_object_get(json_array_get(rules, i), "delays");
+        if (delays)
+            fprintf(out, "Rule '%s' queues %s requests, for %s ms on average and %s ms at most.\n",
+                    text_of(json_array_get(rules, i), "name"), FIGURE(delays, "requests"),
+                    FIGURE(delays, "mean_ms"), FIGURE(delays, "longest_ms"));
+    }
+}
+
+static void print_clients(const json_t *clients, FILE *out) {
+    int width = widest(clients, "rule", LISTED, "RULE");
+    fprintf(out, "\nMost refused:\n%9s %9s  %-20s  %-20s  %-*s  CLIENT\n", "REFUSED", "ALLOWED",
+            "FIRST", "LAST", width, "RULE");
+    for (size_t i = 0; i < MIN(json_array_size(clients), LISTED); i++) {
+        const json_t *client = json_array_get(clients, i);
+        fprintf(out, "%9s %9s  %s  %s  %-*s  %s\n", FIGURE(client, "refused"),
+                FIGURE(client, "allowed"), text_of(client, "first"), text_of(client, "last"), width,
+                text_of(client, "rule"), text_of(client, "key"));
+    }
+}
+
+static void print_side(const char *title, const json_t *side, FILE *out) {
+    const json_t *clients = json_object_get(side, "clients");
+    fprintf(out, "\n%s: %s request%s, %s client%s.\n", title, FIGURE(side, "requests"),
+            count_of(side, "requests") == 1 ? "" : "s", FIGURE(side, "client_count"),
+            count_of(side, "client_count") == 1 ? "" : "s");
+    if (json_array_size(clients) > 0)
+        fprintf(out, "%9s %9s  CLIENT\n", "BEFORE", "NOW");
+    for (size_t i = 0; i < MIN(json_array_size(clients), LISTED); i++) {
+        const json_t *client = json_array_get(clients, i);
+        fprintf(out, "%9s %9s  %s\n", FIGURE(client, "refused_before"), FIGURE(client, "refused"),
+                text_of(client, "key"));
+    }
+}
+
+void report_print_caveats(const json_t *report, FILE *out) {
+    size_t index;
+    const json_t *each;
+    json_array_foreach(json_object_get(report, "rules"), index, each) {
+        if (text_of(each, "left_out"))
+            fprintf(out, "Rule '%s' is left out: %s.\n", text_of(each, "name"),
+                    text_of(each, "left_out"));
+    }
+    json_array_foreach(json_object_get(report, "warnings"), index, each) {
+        fprintf(out, "%s\n", json_string_value(each));
+    }
+    if (count_of(report, "skipped_lines"))
+        fprintf(out, "Lines skipped: %s.\n", FIGURE(report, "skipped_lines"));
+    json_array_foreach(json_object_get(report, "skipped"), index, each) {
+        fprintf(out, "  %s:%" G_GUINT64_FORMAT ": %s%s%s\n", text_of(each, "file"),
+                count_of(each, "line"), text_of(each, "problem"),
+                *text_of(each, "text") ? ": " : "", text_of(each, "text"));
+    }
+}
+
+void report_print(const json_t *report, FILE *out) {
+    const json_t *against = json_object_get(report, "against");
+    print_totals(report, out);
+    report_print_caveats(report, out);
+    print_rules(json_object_get(report, "rules"), out);
+    if (json_array_size(json_object_get(report, "clients")) > 0)
+        print_clients(json_object_get(report, "clients"), out);
+    if (against) {
+        print_side("Newly refused", json_object_get(against, "newly_refused"), out);
+        print_side("Freed", json_object_get(against, "freed"), out);
+    }
+}

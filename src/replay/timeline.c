@@ -1,0 +1,53 @@
+#include "replay/timeline.h"
+
+/* Each is a multiple of the last, and after them a step doubles. */
+static const int64_t STEP_SECONDS[] = {1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 86400};
+
+static int64_t index_of(const struct timeline *timeline, int64_t time_us) {
+    return time_us / timeline->step_us - timeline->first_us / timeline->step_us;
+}
+
+static void widen(struct timeline *timeline) {
+    struct timeline old = *timeline;
+    size_t next = 0;
+    while (next < G_N_ELEMENTS(STEP_SECONDS) && STEP_SECONDS[next] * LG_SECOND <= old.step_us)
+        next++;
+    timeline->step_us =
+        next < G_N_ELEMENTS(STEP_SECONDS) ? STEP_SECONDS[next] * LG_SECOND : 2 * old.step_us;
+    memset(timeline->counts, 0, sizeof timeline->counts);
+    for (int64_t i = 0; i < TIMELINE_STEPS; i++)
+        for (enum fate fate = 0; fate < FATES; fate++)
+            timeline->counts[index_of(timeline, old.first_us + i * old.step_us)][fate] +=
+                old.counts[i][fate];
+}
+
+void timeline_add(struct timeline *timeline, int64_t time_us, enum fate fate) {
+    if (!timeline->step_us)
+        *timeline = (struct timeline){.first_us = time_us, .step_us = LG_SECOND};
+    while (index_of(timeline, time_us) >= TIMELINE_STEPS)
+        widen(timeline);
+    timeline->counts[index_of(timeline, time_us)][fate]++;
+    timeline->last_us = time_us;
+}
+
+json_t *time_json(int64_t time_us) {
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(time_us / LG_SECOND);
+    g_autofree char *text = g_date_time_format_iso8601(time);
+    return json_string(text);
+}
+
+json_t *timeline_json(const struct timeline *timeline) {
+    json_t *steps = json_array();
+    for (int64_t i = 0; timeline->step_us && i <= index_of(timeline, timeline->last_us); i++) {
+        const uint64_t *counts = timeline->counts[i];
+        json_array_append_new(
+            steps,
+            json_pack("{s:o,s:I,s:I,s:I}", "time",
+                      time_json((timeline->first_us / timeline->step_us + i) * timeline->step_us),
+                      "allowed", (json_int_t)(counts[FATE_ALLOWED] + counts[FATE_SHADOW_REFUSED]),
+                      "refused", (json_int_t)counts[FATE_REFUSED], "shadow_refused",
+                      (json_int_t)counts[FATE_SHADOW_REFUSED]));
+    }
+    return json_pack("{s:I,s:o}", "step_ms", (json_int_t)(timeline->step_us / LG_MILLISECOND),
+                     "steps", steps);
+}
