@@ -1,39 +1,24 @@
-"""Server CPU for each request. Contenders take turns, and ratios are taken within a round."""
+"""The server's CPU for each HTTP request."""
 import statistics
+from functools import partial
 
-from load import Round, run_wrk, send_keys, spread
-from servers import (Job, Launcher, Server, start_haproxy, start_lifeguard, start_nginx,
+from load import print_costs, require, run_wrk, send_keys, spread, take_turns
+from servers import (BUCKET, Job, Launcher, keyed_rule, start_haproxy, start_lifeguard, start_nginx,
                      start_upstream)
 
 CONTENDERS = {"Lifeguard": start_lifeguard, "nginx": start_nginx, "HAProxy": start_haproxy}
 
 
-def take_turns(servers: dict[str, Server], rounds: int,
-               keys: dict[str, int] | None = None) -> dict[str, list[Round]]:
-    results: dict[str, list[Round]] = {name: [] for name in servers}
-    names = list(servers)
-    for index in range(rounds + 1):
-        for name in names[index % len(names):] + names[:index % len(names)]:
-            results[name].append(run_wrk(servers[name], keys[name]) if keys
-                                 else run_wrk(servers[name]))
-    return {name: measured[1:] for name, measured in results.items()}  # the first warms up
-
-
 def compare(launcher: Launcher, job: Job, rounds: int) -> None:
     servers = {name: start(launcher, job) for name, start in CONTENDERS.items()}
     for name, server in servers.items():
-        if send_keys(server, [0] * 5000) == 0:
-            raise RuntimeError(f"the limit of {name} does not fire")
-    results = take_turns(servers, rounds)
-    for name, measured in results.items():
-        if abs(statistics.median(each.refused_share for each in measured) - job.refuses) > 0.01:
-            raise RuntimeError(f"{name} did other work than was meant")
-        print(f"  {name:10} {spread(each.cpu_us for each in measured)} µs of CPU a request")
-    ours = results.pop("Lifeguard")
-    best = min(results, key=lambda name: statistics.median(each.cpu_us for each in results[name]))
-    pairs = list(zip(ours, results[best]))
-    print(f"  beside {best}: CPU {spread(a.cpu_us / b.cpu_us for a, b in pairs)}, "
-          f"p99 latency {spread(a.p99_us / b.p99_us for a, b in pairs)}")
+        require(send_keys(server, [0] * 5000), f"the limit of {name} does not fire")
+    results = take_turns({name: partial(run_wrk, each) for name, each in servers.items()}, rounds)
+    best = min("nginx", "HAProxy",
+               key=lambda name: statistics.median(each.cpu_us for each in results[name]))
+    print_costs(results, best, job.refuses)
+    pairs = zip(results["Lifeguard"], results[best])
+    print(f"  p99 latency: {spread(a.p99_us / b.p99_us for a, b in pairs)} of {best}")
 
 
 def answer(launcher: Launcher, rounds: int) -> None:
@@ -49,3 +34,36 @@ def refuse(launcher: Launcher, rounds: int) -> None:
 def proxy(launcher: Launcher, rounds: int) -> None:
     """Limit and proxy"""
     compare(launcher, Job(upstream_port=start_upstream(launcher).port), rounds)
+
+
+def algorithms(launcher: Launcher, rounds: int) -> None:
+    """Limit and answer, by algorithm"""
+    numbers = {"token_bucket": BUCKET, "quota": "quota: 1_000_000/day", **{
+        name: f"limit: 1000/s, algorithm: {name}"
+        for name in ("fixed_window", "sliding_counter", "sliding_log")},
+        "leaky_bucket": f"{BUCKET}, algorithm: leaky_bucket"}
+    print_costs(take_turns({name: partial(run_wrk, launcher.lifeguard(keyed_rule(text)))
+                            for name, text in numbers.items()}, rounds), "token_bucket")
+
+
+def service(launcher: Launcher, rounds: int) -> None:
+    """The decision service, beside nginx limiting and answering"""
+    ours, nginx = launcher.door("api", keyed_rule(BUCKET)), start_nginx(launcher, Job())
+    require(send_keys(nginx, [0] * 5000), "the limit of nginx does not fire")
+    for kind in "check", "auth":
+        require(run_wrk(ours, kind, 1).refused_share, f"the limit does not fire for /v1/{kind}")
+    print_costs(take_turns({"/v1/check": partial(run_wrk, ours, "check"),
+                            "/v1/auth": partial(run_wrk, ours, "auth"),
+                            "nginx": partial(run_wrk, nginx)}, rounds), "nginx")
+
+
+def rules(launcher: Launcher, rounds: int) -> None:
+    """200 path rules, one of which matches"""
+    servers = {name: launcher.lifeguard("rules:\n" + "".join(
+        f"- {{name: r{i}, match: {{path: /api/v1/resource-{i}/**}}, key: 'header:X-Api-Key',"
+        f" {BUCKET}}}\n" for i in numbers))
+        for name, numbers in [("200 rules", range(100, 300)), ("one rule", range(137, 138))]}
+    for name, server in servers.items():
+        require(run_wrk(server, "path", 1).refused_share, f"with {name} the limit does not fire")
+    print_costs(take_turns({name: partial(run_wrk, server, "path")
+                            for name, server in servers.items()}, rounds), "one rule")

@@ -3,13 +3,16 @@ import re
 import socket
 import statistics
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from servers import LOAD_CORE, Server
 
+T = TypeVar("T")
 KEYS = 10_000
+MILLION = 1_000_000
 CONNECTIONS = 64
 REQUEST = b"GET / HTTP/1.1\r\nHost: a\r\nX-Api-Key: key-%012d\r\n\r\n"
 MICROSECONDS = {"us": 1.0, "ms": 1e3, "s": 1e6}
@@ -18,15 +21,16 @@ MICROSECONDS = {"us": 1.0, "ms": 1e3, "s": 1e6}
 @dataclass
 class Round:
     cpu_us: float
-    refused_share: float
-    p99_us: float
-    longest_us: float
+    requests: int = 0
+    refused_share: float = 0
+    p99_us: float = 0
+    longest_us: float = 0
 
 
 def find(pattern: str, text: str) -> tuple[str, ...]:
     match = re.search(pattern, text)
     if not match:
-        raise RuntimeError(f"wrk did not report {pattern!r}:\n{text}")
+        raise RuntimeError(f"the load did not report {pattern!r}:\n{text}")
     return match.groups()
 
 
@@ -35,20 +39,50 @@ def duration_us(pattern: str, report: str) -> float:
     return float(number) * MICROSECONDS[unit]
 
 
-def run_wrk(server: Server, keys: int = KEYS, seconds: int = 1,
-            connections: int = CONNECTIONS) -> Round:
-    before = server.cpu_seconds()
-    report = subprocess.run(
-        ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency",
-         "-s", str(Path(__file__).with_name("keys.lua")), f"http://127.0.0.1:{server.port}/", "--",
-         str(keys)], capture_output=True, text=True, check=True).stdout
-    spent = server.cpu_seconds() - before
+def run(*command: object) -> str:
+    done = subprocess.run(["taskset", "-c", LOAD_CORE, *map(str, command)], capture_output=True,
+                          text=True)
+    require(done.returncode == 0, f"{command[0]} failed: {done.stderr}")
+    return done.stdout
+
+
+def run_wrk(server: Server, kind: str = "get", keys: int = KEYS, *pause_ms: int, seconds: int = 1,
+            connections: int = CONNECTIONS, measured: Server | None = None) -> Round:
+    measured = measured or server
+    before = measured.cpu_seconds()
+    report = run("wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", "-s",
+                 Path(__file__).with_name("requests.lua"), f"http://127.0.0.1:{server.port}/", "--",
+                 kind, keys, *pause_ms)
+    spent = measured.cpu_seconds() - before
     if "Socket errors" in report:
         raise RuntimeError(f"requests failed:\n{report}")
     requests = int(find(r"(\d+) requests in", report)[0])
     refused = int(find(r"responses: (\d+)", report)[0]) if "Non-2xx" in report else 0
-    return Round(spent * 1e6 / requests, refused / requests, duration_us(" 99%", report),
+    return Round(spent * 1e6 / requests, requests, refused / requests, duration_us(" 99%", report),
                  duration_us(r"Latency\s+\S+\s+\S+", report))
+
+
+def take_turns(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+    results: dict[str, list[T]] = {name: [] for name in contenders}
+    names = list(contenders)
+    for index in range(rounds + 1):
+        for name in names[index % len(names):] + names[:index % len(names)]:
+            results[name].append(contenders[name]())
+    return {name: measured[1:] for name, measured in results.items()}  # the first warms up
+
+
+def print_costs(results: dict[str, list[Round]], yardstick: str, refuses: bool = False) -> None:
+    for name, measured in results.items():
+        require(abs(statistics.median(each.refused_share for each in measured) - refuses) < 0.01,
+                f"{name} did other work than was meant")
+        ratios = (a.cpu_us / b.cpu_us for a, b in zip(measured, results[yardstick]))
+        print(f"  {name}: {spread(each.cpu_us for each in measured)} µs of CPU"
+              + (f"; {spread(ratios)} of {yardstick}" if name != yardstick else ""))
+
+
+def require(condition: object, failure: str) -> None:
+    if not condition:
+        raise RuntimeError(failure)
 
 
 def send_keys(server: Server, keys: Sequence[int]) -> int:
@@ -71,4 +105,5 @@ def send_keys(server: Server, keys: Sequence[int]) -> int:
 def spread(values: Iterable[float]) -> str:
     """The median, and the middle half."""
     low, median, high = statistics.quantiles(values, n=4)
-    return f"{median:.2f} ({low:.2f} to {high:.2f})"
+    digits = 3 if median < 0.3 else 2 if median < 30 else 0
+    return f"{median:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"

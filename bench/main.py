@@ -1,14 +1,21 @@
 """Runs the benchmarks. docs/performance.md has the method and the current figures."""
 import argparse
+import resource
 import tempfile
 from pathlib import Path
 
 import cost
+import latency
+import library
+import logs
+import protocols
 import size
 from servers import Launcher
 
-BENCHMARKS = {function.__name__: function for function in
-              [cost.answer, cost.refuse, cost.proxy, size.memory, size.customers, size.stalls]}
+BENCHMARKS = {function.__name__: function for function in [
+    cost.answer, cost.refuse, cost.proxy, cost.algorithms, cost.service, cost.rules,
+    protocols.throttle, protocols.shared, protocols.grpc, library.library, size.memory,
+    size.connections, size.customers, latency.stalls, latency.flood, logs.replay]}
 
 
 def main() -> None:
@@ -18,6 +25,8 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     print("Each figure is the median over the rounds, with the middle half in brackets.")
     for name in arguments.names or BENCHMARKS:
         print(f"\n{BENCHMARKS[name].__doc__}", flush=True)

@@ -6,7 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-PROGRAM = Path(__file__).resolve().parents[1] / "build/lifeguard"
+BUILD = Path(__file__).resolve().parents[1] / "build"
+PROGRAM = BUILD / "lifeguard"
+BUCKET = "limit: 1000/s, burst: 1000"
 SERVER_CORE = "0"
 LOAD_CORE = "1"
 
@@ -47,7 +49,8 @@ class Launcher(ExitStack):
         path.write_text(config.replace("@PORT@", str(port)))
         log_path = path.with_suffix(".log")
         with log_path.open("w") as log:
-            process = subprocess.Popen(["taskset", "-c", cores, *command, str(path)], stderr=log)
+            process = subprocess.Popen(["taskset", "-c", cores, *command, str(path)], stdout=log,
+                                       stderr=log)
         self.callback(process.wait)
         self.callback(process.terminate)
         for _ in range(2000):
@@ -64,6 +67,13 @@ class Launcher(ExitStack):
             [str(PROGRAM), "serve"],
             f"threads: 1\ngateway: {{listen: @PORT@, upstream: '{upstream}'}}\n{policy}", cores)
 
+    def door(self, name: str, policy: str, settings: str = "") -> Server:
+        return self.start([str(PROGRAM), "serve"],
+                          f"threads: 1\n{name}: {{listen: @PORT@, {settings}}}\n{policy}")
+
+    def redis(self) -> Server:
+        return self.start(["redis-server"], 'port @PORT@\nbind 127.0.0.1\nsave ""\n')
+
     def nginx(self, outside: str, location: str, cores: str = SERVER_CORE) -> Server:
         return self.start(["nginx", "-p", str(self.folder), "-e", "stderr", "-c"], f"""
             daemon off; master_process off; pid @PORT@.pid;
@@ -78,19 +88,22 @@ class Launcher(ExitStack):
         """, cores)
 
 
+def keyed_rule(numbers: str) -> str:
+    return f"rules: [{{name: api, key: 'header:X-Api-Key', {numbers}}}]\n"
+
+
 def start_upstream(launcher: Launcher) -> Server:
     return launcher.nginx("", "return 200 ok;", LOAD_CORE)
 
 
 def start_lifeguard(launcher: Launcher, job: Job) -> Server:
-    numbers = "limit: 1/minute, burst: 1" if job.refuses else "limit: 1000/s, burst: 1000"
-    return launcher.lifeguard(f"rules: [{{name: api, key: 'header:X-Api-Key', {numbers}}}]",
-                              job.upstream_port)
+    numbers = "limit: 1/minute, burst: 1" if job.refuses else BUCKET
+    return launcher.lifeguard(keyed_rule(numbers), job.upstream_port)
 
 
 def start_nginx(launcher: Launcher, job: Job) -> Server:
     rate, burst = ("1r/m", "") if job.refuses else ("1000r/s", "burst=1000 nodelay")
-    outside = (f"limit_req_zone $http_x_api_key zone=api:64m rate={rate};"
+    outside = (f"limit_req_zone $http_x_api_key zone=api:256m rate={rate};"
                "limit_req_log_level info; limit_req_status 429;")
     # `return` would answer before the limiter runs.
     action = "empty_gif;"

@@ -1,33 +1,54 @@
-"""What many keys and many customers cost."""
-import signal
-import subprocess
-import threading
+"""What many keys, customers and connections cost."""
+import select
+import socket
 import time
+from contextlib import ExitStack
+from functools import partial
 
-from cost import take_turns
-from load import run_wrk, send_keys, spread
-from servers import LOAD_CORE, PROGRAM, SERVER_CORE, Launcher, Server
+from load import (MILLION, REQUEST, print_costs, require, run, run_wrk, send_keys, spread,
+                  take_turns)
+from servers import BUCKET, PROGRAM, Job, Launcher, Server, keyed_rule, start_nginx
 
-MILLION = 1_000_000
 MANY_CUSTOMERS = 100_000
+MANY_CONNECTIONS = 10_000
 
 
-def keyed_rule(numbers: str) -> str:
-    return f"rules: [{{name: api, key: 'header:X-Api-Key', {numbers}}}]\n"
+def print_memory(name: str, server: Server, keys: int, requests: int = 1) -> None:
+    idle = server.resident_bytes()
+    for _ in range(requests):
+        send_keys(server, range(keys))
+    print(f"  {name}: {(server.resident_bytes() - idle) / keys:.1f} bytes at {keys:,} keys; "
+          f"{idle / 2**20:.1f} MiB when idle")
 
 
 def memory(launcher: Launcher, rounds: int) -> None:
     """Resident memory for each key"""
-    for name, numbers, keys, requests in [
-            ("token_bucket", "limit: 5/day, burst: 5", MILLION, 1),
-            ("sliding_log, 1 request held", "limit: 100/day", MILLION, 1),
-            ("sliding_log, 100 requests held", "limit: 100/day", 10_000, 100)]:
-        server = launcher.lifeguard(keyed_rule(numbers))
-        idle = server.resident_bytes()
-        for _ in range(requests):
-            send_keys(server, range(keys))
-        print(f"  {name}: {(server.resident_bytes() - idle) / keys:.1f} bytes at {keys:,} keys; "
-              f"{idle / 2**20:.1f} MiB when idle")
+    bucket, log = keyed_rule("limit: 5/day, burst: 5"), keyed_rule("limit: 100/day")
+    print_memory("nginx", start_nginx(launcher, Job(refuses=True)), MILLION)
+    print_memory("token_bucket", launcher.lifeguard(bucket), MILLION)
+    print_memory("token_bucket", launcher.lifeguard(bucket + "store: {memory: 1GiB}"), 10 * MILLION)
+    print_memory("sliding_log, 1 request held", launcher.lifeguard(log), MILLION)
+    print_memory("sliding_log, 100 requests held", launcher.lifeguard(log), 10_000, 100)
+
+
+def connections(launcher: Launcher, rounds: int) -> None:
+    """Resident memory for each of 10,000 connections"""
+    queue = keyed_rule("limit: 1/20s, burst: 2, algorithm: leaky_bucket")
+    for name, policy in ("idle", keyed_rule(BUCKET)), ("waiting in a queue", queue):
+        server = launcher.lifeguard(policy + "max_connections: 20000\nmax_waiting: 20000\n")
+        send_keys(server, range(MANY_CONNECTIONS))
+        before = server.resident_bytes()
+        with ExitStack() as clients:
+            for key in range(MANY_CONNECTIONS):
+                client = clients.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+                client.sendall(REQUEST % key)
+            time.sleep(0.5)
+            answers = select.poll()
+            answers.register(client, select.POLLIN)
+            is_waiting = not answers.poll(0)
+            require(is_waiting == (policy == queue), f"the last connection is not {name}")
+            grown = server.resident_bytes() - before
+        print(f"  {name}: {grown / MANY_CONNECTIONS:,.0f} bytes")
 
 
 def customer_policy(launcher: Launcher, count: int) -> str:
@@ -40,47 +61,14 @@ def customer_policy(launcher: Launcher, count: int) -> str:
 
 def customers(launcher: Launcher, rounds: int) -> None:
     """100,000 customers beside ten, all of them active"""
-    counts = {"few": 10, "many": MANY_CUSTOMERS}
-    policies = {name: customer_policy(launcher, count) for name, count in counts.items()}
     path = launcher.folder / "many.yaml"
-    path.write_text(policies["many"])
+    path.write_text(customer_policy(launcher, MANY_CUSTOMERS))
     seconds = []
     for _ in range(rounds):
         start = time.monotonic()
-        subprocess.run([PROGRAM, "check", path], check=True, stdout=subprocess.DEVNULL)
+        run(PROGRAM, "check", path)
         seconds.append(time.monotonic() - start)
     print(f"  loading: {spread(seconds)} s")
-    servers = {name: launcher.lifeguard(policy) for name, policy in policies.items()}
-    results = take_turns(servers, rounds, counts)
-    if any(each.refused_share for measured in results.values() for each in measured):
-        raise RuntimeError("a customer was not recognised")
-    pairs = zip(results["many"], results["few"])
-    print(f"  CPU a request: {spread(many.cpu_us / few.cpu_us for many, few in pairs)}")
-
-
-def slowest_answers(servers: dict[str, Server], rounds: int, reloaded: Server) -> None:
-    longest: dict[str, list[float]] = {name: [] for name in servers}
-    for _ in range(rounds):
-        for name, server in servers.items():
-            server.process.send_signal(signal.SIGCONT)
-            if server is reloaded:
-                threading.Timer(0.2, server.process.send_signal, [signal.SIGHUP]).start()
-            longest[name].append(run_wrk(server, connections=4).longest_us / 1000)
-            server.process.send_signal(signal.SIGSTOP)
-    for name, server in servers.items():
-        server.process.send_signal(signal.SIGCONT)
-        print(f"  {name}: {spread(longest[name])} ms; at worst {max(longest[name]):.1f} ms")
-
-
-def stalls(launcher: Launcher, rounds: int) -> None:
-    """The slowest answer in a second of full load"""
-    rule = keyed_rule("limit: 1_000_000/366d, algorithm: fixed_window")
-    cores = f"{SERVER_CORE},{LOAD_CORE}"
-    plain = launcher.lifeguard(rule, cores=cores)
-    saving = launcher.lifeguard(rule + "store: {state_file: state, save_every: 500ms}", cores=cores)
-    reloaded = launcher.lifeguard(customer_policy(launcher, MANY_CUSTOMERS), cores=cores)
-    for server in plain, saving:
-        send_keys(server, range(MILLION))
-    slowest_answers({"a million keys": plain, "while saving them": saving,
-                     "while reloading 100,000 customers": reloaded}, rounds, reloaded)
-    print(f"  the state file: {(launcher.folder / 'state').stat().st_size / 1e6:.0f} MB")
+    print_costs(take_turns({
+        f"{count:,}": partial(run_wrk, launcher.lifeguard(customer_policy(launcher, count)), "get",
+                              count) for count in (10, MANY_CUSTOMERS)}, rounds), "10")

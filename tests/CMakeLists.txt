@@ -25,3 +25,5 @@ unit_test(watch/top lg_watch)
 test_program(timeline model/timeline.c lg_memory lg_redis)
 test_program(example_first ../examples/library/first.c lifeguard::shared)
 test_program(example_pacing ../examples/library/pacing.cpp lifeguard::static)
+
+test_program(bench_library ../bench/library.c lifeguard::shared Threads::Threads)

@@ -104,8 +104,8 @@ def shared_redis(tmp_path_factory):
 @pytest.fixture(params=["memory", "redis"])
 def any_store(request, shared_redis):
     """A busy machine must not look like an outage, hence the timeout."""
-    return "" if request.param == "memory" else (
-        f"\nstore: {{redis: {{url: '{shared_redis.url}', prefix: {uuid.uuid4()}, timeout: 10s}}}}\n")
+    settings = f"url: '{shared_redis.url}', prefix: {uuid.uuid4()}, timeout: 10s"
+    return "" if request.param == "memory" else f"\nstore: {{redis: {{{settings}}}}}\n"
 
 
 @pytest.fixture

@@ -38,6 +38,10 @@ bool lines_next(struct lines *lines, struct span *line) {
         struct span held = buffer_span(&lines->bytes);
         *line = span_before(held, '\n');
         lines->is_too_long |= line->size > MAX_LOG_LINE;
+        if (lines->has_ended && lines->number == 0 && span_has(span_trim(*line), '\r')) {
+            lines->error = "its lines end in CR alone, where LF or CRLF is needed";
+            return false;
+        }
         if (line->size < held.size || lines->has_ended) {
             buffer_consume(&lines->bytes, MIN(line->size + 1, held.size));
             line->size = lines->is_too_long ? 0 : line->size;

@@ -13,7 +13,7 @@ def test_a_token_guards_all_but_metrics_health_and_the_page(serve):
     node = serve("admin: {listen: 0, token: sesame}")
     for path in "/", "/metrics", "/healthz", "/readyz":
         assert node.get(path, {"Host": "node.example"}).status == 200
-    for path in "status", "top", "bans", "show", "reset", "ban", "unban", "pause", "resume", "reload":
+    for path in "status top bans show reset ban unban pause resume reload".split():
         assert node.get(f"/v1/{path}", {"Authorization": "Bearer sesam"}).status == 401
     refused = node.admin("top", env={"LIFEGUARD_ADMIN_TOKEN": ""})
     assert refused.returncode == 1 and "LIFEGUARD_ADMIN_TOKEN" in refused.stderr

@@ -47,7 +47,7 @@ def test_top_lists_the_most_refused_first_and_shadow_apart(node):
     node.statuses(1, source="127.0.0.3")
     assert node.top() == [("site", "127.0.0.2", 8, 2), ("site", "127.0.0.1", 1, 2)]
     assert node.top("shadow_clients")[0] == ("trial", "127.0.0.2", 9, 1)
-    assert node.admin("top").stdout.splitlines()[2].split() == ["8", "2", "80%", "site", "127.0.0.2"]
+    assert node.admin("top").stdout.splitlines()[2].split() == "8 2 80% site 127.0.0.2".split()
     assert answer(node, "top")["clients"][0]["refusal_rate"] == 0.8
 
 
@@ -125,7 +125,8 @@ def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
     good = policy_path.read_text()
     policy_path.write_text(good.replace("2/hour", "4/hour").replace("name: named", "name: renamed"))
     lines = node.admin("reload").stdout.splitlines()
-    assert len(lines) == 4 and all(f"'{name}'" in "".join(lines) for name in ("site", "named", "renamed"))
+    assert len(lines) == 4
+    assert all(f"'{name}'" in "".join(lines) for name in ("site", "named", "renamed"))
     policy_path.write_text(good.replace("2/hour", "2/huor"))
     failed = node.admin("reload")
     assert failed.returncode == 1 and "policy.yaml:" in failed.stderr and "huor" in failed.stderr
@@ -134,7 +135,8 @@ def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
 
 def test_mistakes_are_named(node):
     for arguments, status, words in [
-            (["show", "nope", "k"], 1, "no rule named 'nope'"), (["show", "pair", "k"], 1, "combination"),
+            (["show", "nope", "k"], 1, "no rule named 'nope'"),
+            (["show", "pair", "k"], 1, "combination"),
             (["show", "keyed", "sk****#0"], 1, "does not list"), (["ban", "site", "k"], 2, "--for"),
             (["pause", "--for", "5"], 2, "a number and a unit")]:
         result = node.admin(*arguments)

@@ -45,7 +45,8 @@ def test_decisions_are_counted_by_rule_and_result_and_outlive_a_reload(service):
     assert [metrics[name] for name in (
         'requests_total{result="allowed"}', 'requests_total{result="refused"}', "bans", "store_up",
         "decision_duration_seconds_count", 'reloads_total{result="ok"}')] == [4, 3, 1, 1, 7, 1]
-    assert metrics["tracked_keys"] == 5 and 'decision_duration_seconds_bucket{le="1e-06"}' in metrics
+    assert metrics["tracked_keys"] == 5
+    assert 'decision_duration_seconds_bucket{le="1e-06"}' in metrics
     text = node.get("/metrics").body.decode()
     assert "script" not in text and "127.0.0.1" not in text
     promtool("check", "metrics", text=text)
@@ -69,7 +70,8 @@ def test_troubles_are_counted(service, policy_path):
     policy_path.write_text("rules: [")
     node.reload()
     metrics = node.metrics()
-    assert [metrics[name] for name in ('upstream_errors_total{status="502"}', "last_reload_successful",
+    assert [metrics[name] for name in ('upstream_errors_total{status="502"}',
+                                       "last_reload_successful",
                                        'reloads_total{result="failed"}')] == [1, 0, 1]
     assert metrics["evictions_total"] > 3000
     assert 0 < metrics["memory_bytes"] <= metrics["memory_limit_bytes"] == 65536
@@ -94,8 +96,10 @@ def test_an_alert_fires_in_trouble_and_only_then(alert, series, tmp_path):
                 "input_series": [{"series": f"lifeguard_{name}", "values": values[index]}
                                  for name, values in series.items()],
                 "promql_expr_test": [{
-                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "45m",
-                    "exp_samples": [{"labels": f'{{alertname="Lifeguard{alert}"}}', "value": 1}] * firing}]}
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "45m",
+                    "exp_samples": [{"labels": f'{{alertname="Lifeguard{alert}"}}',
+                                     "value": 1}] * firing}]}
     path = tmp_path / "test.yaml"
     path.write_text(yaml.dump({"rule_files": [str(ALERTS)], "tests": [case(0, 1), case(1, 0)]}))
     promtool("test", "rules", path)
@@ -107,7 +111,8 @@ def test_grafana_the_alerts_and_the_docs_name_real_metrics(service, tmp_path):
     assert set(re.findall(r"lifeguard_\w+", dashboard + ALERTS.read_text())) <= set(
         re.findall(r"lifeguard_\w+", text))
     docs = (ROOT / "docs/operating.md").read_text()
-    assert [name for name in re.findall(r"TYPE lifeguard_(\w+)", text) if f"`{name}" not in docs] == []
+    assert [name for name in re.findall(r"TYPE lifeguard_(\w+)", text)
+            if f"`{name}" not in docs] == []
     rules = [{"record": f"query{panel['id']}{target['refId']}",
               "expr": target["expr"].replace("$__rate_interval", "1m")}
              for panel in json.loads(dashboard)["panels"] for target in panel["targets"]]

@@ -59,7 +59,8 @@ def test_bodies_other_statuses_and_errors_come_through(proxy, app):
 
 def ask(node, uri, target="/v1/auth", **headers):
     return node.request(target, door="api", headers={
-        "X-Forwarded-Uri": uri, **{name.replace("_", "-"): value for name, value in headers.items()}})
+        "X-Forwarded-Uri": uri,
+        **{name.replace("_", "-"): value for name, value in headers.items()}})
 
 
 def test_it_shares_the_gateways_counters_and_denies_with_403_on_request(service):

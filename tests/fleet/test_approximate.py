@@ -24,7 +24,7 @@ def test_four_nodes_overshoot_little_and_ask_seldom(fleet, server, numbers):
 
 def test_usage_reaches_redis_soon_and_before_the_node_stops(fleet, server):
     a, b = fleet(server, rules("limit: 1/day, burst: 10000"), nodes=2)
-    assert [a.call("check", "r", "k")["remaining"] for _ in range(20)] == list(range(9999, 9979, -1))
+    assert [a.call("check", "r", "k")["remaining"] for _ in range(20)] == [*range(9999, 9979, -1)]
     wait_until(lambda: b.call("peek", "r", "k")["remaining"] == 9980)
     assert a.allowed(20, "r", "k") == 20
     a.stop()

@@ -65,7 +65,8 @@ def test_full(fleet, server):
 
 
 def test_restarted_empty(fleet, server):
-    assert_within_the_bound(measure(fleet(server, RULES, NODES, "100ms"), server.kill, server.start))
+    nodes = fleet(server, RULES, NODES, "100ms")
+    assert_within_the_bound(measure(nodes, server.kill, server.start))
 
 
 def test_script_flushed(fleet, server):

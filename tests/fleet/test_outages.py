@@ -48,7 +48,8 @@ def test_each_check_follows_its_own_on_failure(fleet, server):
         assert answer.json()["error"] == "store_unavailable"
     with pytest.raises(redis.ResponseError, match="cannot be reached"):
         node.redis().execute_command("LG.CHECK", "closed", "k")
-    local, others = {"rule": "local", "key": "k"}, [{"rule": r, "key": "k"} for r in ("closed", "open")]
+    local = {"rule": "local", "key": "k"}
+    others = [{"rule": r, "key": "k"} for r in ("closed", "open")]
     assert node.post("/v1/check", {"checks": [local, others[0]]}).status == 503
     assert [node.post("/v1/check", {"checks": [local, others[1]]}).status for _ in range(6)] == (
         [200] * 5 + [429])
@@ -69,7 +70,8 @@ def test_a_frozen_redis_costs_one_wait_and_nothing_is_sent_twice(fleet, server):
         waits = []
         for _ in range(10):
             began = time.monotonic()
-            assert client.request("/v1/check", "POST", body='{"rule":"day","key":"k"}').status == 200
+            answer = client.request("/v1/check", "POST", body='{"rule":"day","key":"k"}')
+            assert answer.status == 200
             waits.append(time.monotonic() - began)
         assert [wait >= 1 for wait in waits] == [True] + [False] * 9
     node.await_log("is back")

@@ -235,7 +235,8 @@ def test_tls_is_verified(fleet, start_redis, tmp_path):
 
 
 def test_the_redis_flag(launch, server):
-    nodes = [launch("--upstream", "demo", "--limit", "3/hour", "--listen", "0", "--redis", server.url)
+    nodes = [launch("--upstream", "demo", "--limit", "3/hour", "--listen", "0",
+                    "--redis", server.url)
              for _ in range(2)]
     for node in nodes:
         node.await_log("connected to Redis")

@@ -98,7 +98,8 @@ def test_one_dead_server_affects_only_its_own_checks(fleet, several, fault):
     if fault == "killed":
         servers[0].kill()
     with servers[0].frozen():
-        mixed = node.post("/v1/check", {"checks": [{"rule": "lax", "key": key} for key in range(60)]})
+        mixed = node.post("/v1/check",
+                          {"checks": [{"rule": "lax", "key": key} for key in range(60)]})
         assert [each["rule"] for each in mixed.json()["results"]].count(None) == lost
         assert sorted(spend(node, range(60)), key=str) == [98] * (60 - lost) + [None] * lost
     assert node.log.count("is down") == 1
@@ -125,7 +126,8 @@ def test_each_stage_of_a_slots_move(fleet, start_redis):
     assert spend(node, "aa") == [96, 95]
     # One key here and one that does not exist: Redis says TRYAGAIN, so each is asked alone.
     both = {"checks": [{"rule": "r", "key": "a"}, {"rule": "wide", "key": "a"}]}
-    assert [each["remaining"] for each in node.post("/v1/check", both).json()["results"]] == [94, 149]
+    results = node.post("/v1/check", both).json()["results"]
+    assert [each["remaining"] for each in results] == [94, 149]
     cluster.end_move(*move)
     assert spend(node, "aa") == [93, 92] and "down" not in node.log
 

@@ -15,9 +15,9 @@ from harness.client import PATIENCE, connect, wait_until
 DOORS = "api: {listen: 0}\nresp: {listen: 0}\nadmin: {listen: 0}\n"
 
 
-def lifeguard(*arguments, env=None, cwd=None):
-    return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd,
-                          env={**os.environ, **(env or {})}, timeout=PATIENCE)
+def lifeguard(*arguments, env=None, **options):
+    return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True,
+                          env={**os.environ, **(env or {})}, timeout=PATIENCE, **options)
 
 
 def policy_text(text, upstream="demo", store=""):

@@ -14,7 +14,8 @@ class Load:
     def __init__(self, nodes, body, clients=2, calls=200_000, pause=0.0):
         self.statuses, self.slowest, self.failure = Counter(), 0.0, None
         self.lock, self.ends = threading.Lock(), threading.Event()
-        self.threads = [threading.Thread(target=self.run, args=[node, json.dumps(body), calls, pause])
+        text = json.dumps(body)
+        self.threads = [threading.Thread(target=self.run, args=[node, text, calls, pause])
                         for node in itertools.chain(*[nodes] * clients)]
 
     def run(self, node, body, calls, pause):

@@ -33,7 +33,8 @@ class Proxy:
             self.port = holder.getsockname()[1]
             config = frame % (ROOT / "examples/proxies" / file).read_text()
             for old, new in (8000, self.port), (8081, api_port), (3000, app_port):
-                config, command = (text.replace(f":{old}", f":@{new}") for text in (config, command))
+                config, command = (text.replace(f":{old}", f":@{new}")
+                                   for text in (config, command))
             (folder / file).write_text(config.replace(":@", ":"))
             self.process = subprocess.Popen(command.replace(":@", ":").split(), cwd=folder, env={
                 "PATH": os.environ["PATH"] + ":/usr/sbin", "HOME": str(folder)})

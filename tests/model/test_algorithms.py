@@ -154,7 +154,8 @@ def test_redis_agrees_with_memory_on_everything_else(shared_redis):
         bans = {limit: rng.choice([0, 0, 1000, limit.period]) for limit in limits}
         now, timeline = 1_800_000_000 * 10**6, []
         for _ in range(80):
-            checks = [any_check(rng, now, rng.choice(limits), bans) for _ in range(rng.randint(1, 3))]
+            checks = [any_check(rng, now, rng.choice(limits), bans)
+                      for _ in range(rng.randint(1, 3))]
             timeline.append((now, [check._replace(operation=TAKE) for check in checks]
                              if len(checks) > 1 else checks))
             now += any_pause(rng, now, rng.choice(limits[:1] * 8 + limits))

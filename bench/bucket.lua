@@ -1,0 +1,10 @@
+-- The yardstick for Redis: the least that a token bucket in Lua can do, in one call a decision.
+local interval, burst = tonumber(ARGV[1]), tonumber(ARGV[2])
+local time = redis.call('TIME')
+local now = time[1] * 1e6 + time[2]
+local full_at = math.max(tonumber(redis.call('GET', KEYS[1])) or now, now) + interval
+if full_at - now > interval * burst then
+  return 0
+end
+redis.call('SET', KEYS[1], string.format('%d', full_at), 'PX', math.ceil((full_at - now) / 1000))
+return 1

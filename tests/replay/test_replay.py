@@ -1,0 +1,138 @@
+"""What a replay decides and reports."""
+import json
+
+import pytest
+from selenium.webdriver.common.by import By
+
+from harness.client import wait_until
+from harness.logs import START, line, lines, refused
+
+A, B = "198.51.100.7", "203.0.113.9"
+
+
+def test_the_report_says_who_was_refused_by_which_rule_and_when(replay, run):
+    policy = """
+        rules:
+          - {name: steady, limit: 2/minute}
+          - {name: trial, limit: 1/hour, mode: shadow}
+    """
+    log = lines([0, 1, 2, 59, 60]) + line(61, B)
+    report = replay(policy, log)
+    assert [report[name] for name in ("requests", "allowed", "refused", "shadow_refused")] == [
+        6, 4, 2, 2]
+    steady = report["rules"][0]
+    assert [steady[name] for name in ("allowed", "refused", "clients", "refused_clients")] == [
+        4, 2, 2, 1]
+    assert steady["most_refused"] == [{
+        "rule": "steady", "key": A, "shadow": False, "refused": 2, "allowed": 3,
+        "first": "2024-03-01T12:00:02Z", "last": "2024-03-01T12:00:59Z"}]
+    assert "4 allowed, 2 refused (33.3%)" in run("replay", policy, log).stdout
+
+
+def test_decisions_are_the_api_s_bodies_on_the_log_s_clock(decisions):
+    assert decisions("rules: [{name: a, limit: 1/minute}]", lines([0, 20]))[1] == {
+        "allowed": False, "rule": "a", "limit": 1, "remaining": 0, "retry_after_ms": 40_000,
+        "reset_after_ms": 40_000, "delay_ms": 0, "at": (START + 20) * 10**6}
+
+
+def test_a_quota_resets_at_the_log_s_midnight(decisions):
+    midnight = 3 * 3600
+    answers = decisions("rules: [{name: a, quota: 1/day, timezone: Asia/Tokyo}]",
+                        lines([0, midnight - 1, midnight]))
+    assert [each["allowed"] for each in answers] == [True, False, True]
+
+
+def test_queued_requests_have_their_delays(replay):
+    report = replay("rules: [{name: a, limit: 1/s, burst: 4, algorithm: leaky_bucket}]",
+                    line(0) * 5)
+    assert report["rules"][0]["delays"] == {"requests": 3, "mean_ms": 2000, "longest_ms": 3000}
+
+
+def test_count_status_and_bans_follow_the_logged_status(decisions):
+    log = lines(range(5)) + lines([5, 6], status=401) + lines([100, 605, 606])
+    answers = decisions("rules: [{name: a, limit: 2/minute, count_status: [401], ban: 10m}]", log)
+    assert [each["allowed"] for each in answers] == [True] * 7 + [False, False, True]
+
+
+@pytest.mark.parametrize("rule, lack", [
+    ("key: customer, limit: 0/s", "API keys or tokens"),
+    ("key: 'header:X-Team', limit: 0/s", "header X-Team"),
+    ("key: [ip, 'body:email'], limit: 0/s", "bodies"),
+    ("in_flight: 0", "durations"),
+    ("cost_header: X-Cost, limit: 0/s", "response headers"),
+    ("match: {host: shop.test}, limit: 0/s", "host names"),
+    ("unless: {customer: '*'}, limit: 0/s", "API keys or tokens"),
+])
+def test_a_rule_that_the_log_cannot_judge_is_named_and_left_out(run, replay, rule, lack):
+    policy = "rules: [{name: a, %s}]\n" % rule
+    assert replay(policy, line(0))["refused"] == 0
+    assert f"Rule 'a' is left out: the log has no {lack}." in run("replay", policy, line(0)).stdout
+
+
+def test_against_shows_who_is_newly_refused_and_who_is_freed(replay):
+    log = lines(range(3), A, "GET /a") + lines(range(4), B, "GET /b")
+    against = replay("rules: [{name: a, match: {path: /a}, limit: 1/hour}]", log, "--against",
+                     "rules: [{name: b, match: {path: /b}, limit: 1/hour}]\n")["against"]
+    assert against["newly_refused"]["clients"] == [{"key": A, "refused_before": 0, "refused": 2}]
+    assert against["freed"]["clients"] == [{"key": B, "refused_before": 3, "refused": 0}]
+
+
+def test_it_leaves_the_listeners_the_store_and_the_files_alone(replay, shared_redis, tmp_path):
+    before = shared_redis.client.info("stats")["total_connections_received"]
+    report = replay(f"""
+        gateway: {{listen: {shared_redis.port}, upstream: demo}}
+        store: {{state_file: state, redis: {{url: '{shared_redis.url}'}}}}
+        decision_log: {{file: decisions}}
+        rules: [{{name: a, limit: 1/s}}]""", line(0) * 2)
+    assert report["refused"] == 1 and len(list(tmp_path.iterdir())) == 2
+    assert shared_redis.client.info("stats")["total_connections_received"] == before
+
+
+def test_the_decision_log_replays_to_the_same_decisions(service, run, policy_path, tmp_path):
+    node = service("""
+        decision_log: {file: log}
+        customers: {acme: {keys: [acme-key], limits: {paid: 3/hour}}}
+        rules:
+          - {name: paid, match: {path: /paid}, key: customer, limit: 1/hour}
+          - {name: token, match: {path: /token}, key: 'header:X-Token', limit: 2/hour}
+          - {name: named, key: given, limit: 4/hour}
+    """)
+    node.statuses(5, "/paid", headers={"X-Api-Key": "acme-key"})
+    node.statuses(2, "/paid")
+    for token in "one", "two":
+        node.statuses(3, "/token", headers={"X-Token": token})
+    node.call("charge", "named", "k", cost=2)
+    node.allowed(3, "named", "k")
+    wait_until(lambda: (tmp_path / "log").read_text().count("\n") == 17)
+    report = json.loads(run("replay", policy_path, "log", "--json").stdout)
+    assert [(rule["allowed"], rule["refused"]) for rule in report["rules"]] == [
+        (4, 3), (4, 2), (2, 1)]
+
+
+def test_a_secret_in_a_log_is_masked(replay):
+    report = replay("rules: [{name: a, key: 'query:api_key', limit: 0/s}]",
+                    line(0, request="GET /?api_key=sk_live_0123456789abcdef"))
+    assert refused(report)[0][0].startswith("sk_l****") and "0123456789" not in json.dumps(report)
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(run, browser, tmp_path):
+    nasty = "</script><img/src=x/onerror=document.title='owned'>"
+    log = lines(range(6), request=f"GET /?q={nasty}") + line(900, B, "GET /?q=b") + nasty + "\n"
+    done = run("replay", "rules: [{name: a, key: 'query:q', limit: 2/minute}]\n", log,
+               "--against", "rules: []\n", "--html", "page.html")
+    assert done.returncode == 0
+    browser.get((tmp_path / "page.html").as_uri())
+    assert browser.find_element(By.ID, "refused").text == "4"
+    assert browser.find_element(By.TAG_NAME, "main").text.count(nasty) == 2
+    traffic, peaks = browser.execute_script(
+        "return Object.values(Chart.instances).map((chart) => chart.data)")
+    assert [sum(each["data"]) for each in traffic["datasets"]] == [3, 0, 4]
+    assert {label: count for label, count in zip(peaks["labels"], peaks["datasets"][0]["data"])
+            if count} == {"50%": 1, "5×": 1}
+    assert browser.title == "Lifeguard replay" and browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_html_without_its_name_does_not_overwrite_a_log(run, tmp_path):
+    assert run("replay", "rules: []\n", "--html", line(0), line(1)).returncode == 2
+    assert (tmp_path / "file-3").read_text() == line(0)

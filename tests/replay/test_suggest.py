@@ -1,0 +1,81 @@
+"""Suggested policies."""
+import json
+import random
+
+import pytest
+
+from harness.logs import line, refused
+
+FLOODER = "203.0.113.9"
+
+
+def visits():
+    """An hour in which 200 browsers load pages of 40 assets, and some sign in."""
+    chance = random.Random(1)
+    for visitor in range(200):
+        client, start = f"198.51.100.{visitor}", chance.randrange(3600)
+        for second in start, start + 30:
+            yield second, client, f"GET /item/{chance.randrange(999)}"
+            yield from ((second, client, f"GET /{asset}.png") for asset in range(40))
+        if visitor % 5 == 0:
+            yield start + 40, client, "POST /login"
+
+
+def flood(request, per_second):
+    return [(second, FLOODER, request) for second in range(600) for _ in range(per_second)]
+
+
+def log_of(*parts):
+    return "".join(line(*each) for each in sorted(each for part in parts for each in part))
+
+
+@pytest.fixture
+def suggest(run):
+    def start(*arguments, **options):
+        done = run("suggest", *arguments, "--json", **options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+    return start
+
+
+def test_ordinary_visitors_and_their_page_loads_pass(suggest):
+    report = suggest(log_of(visits()))
+    assert [(rule["name"], rule["refused"]) for rule in report["rules"]] == [("site", 0)]
+    assert report["warnings"] == []
+
+
+def test_a_flood_does_not_set_its_own_limit(suggest):
+    calm, flooded = suggest(log_of(visits())), suggest(log_of(visits(), flood("GET /0.png", 50)))
+    assert flooded["rules"][0]["limit"] == calm["rules"][0]["limit"]
+    assert [key for key, _ in refused(flooded)] == [FLOODER]
+
+
+def test_an_endpoint_that_stands_out_gets_a_rule_whose_counts_replay_confirms(run, replay):
+    log = log_of(visits(), flood("POST //login", 1))
+    policy = run("suggest", "-", input=log).stdout
+    checked = run("check", policy)
+    assert (checked.returncode, checked.stderr) == (0, "")
+    report = replay(policy, log)
+    assert (report["refused"], refused(report)) == (0, [(FLOODER, 500)])
+    assert report["clients"][0]["rule"] == "post-login"
+    assert "refused 500 of 640 requests (78.1%), from 1 of 41 clients" in policy
+    assert f"500  {FLOODER}" in policy
+
+
+@pytest.mark.parametrize("path", [r"/a\x22\x0a-b:${HOME}", "/{x}/*/**/%2F/%25", r"/\xff#é"])
+def test_a_strange_path_stays_text_and_is_still_caught(run, replay, path):
+    log = log_of(visits(), flood(f"POST {path}", 2))
+    assert refused(replay(run("suggest", log).stdout, log))[0] == (FLOODER, 1100)
+
+
+def test_it_says_when_there_is_too_little_data(run):
+    done = run("suggest", line(0))
+    assert "too little data" in done.stderr and "WARNING: There is too little data" in done.stdout
+
+
+def test_it_says_when_the_addresses_are_a_proxy_s_and_can_look_behind_it(suggest):
+    log = "".join(line(second, "10.0.0.1", request, rest=f' "{client}"')
+                  for second, client, request in sorted(visits()))
+    assert "look like a proxy's" in suggest(log)["warnings"][-1]
+    report = suggest(log, "--trusted-proxies", "10.0.0.0/8")
+    assert (report["warnings"], report["rules"][0]["clients"]) == ([], 200)
