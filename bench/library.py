@@ -25,9 +25,9 @@ def library(launcher: Launcher, rounds: int) -> None:
     for keys in KEYS, MILLION:
         results = take_turns({
             "Go": start(launcher, "bench_go", keys),
-            "one call": start(launcher, "bench_library", keys, 1, 1),
-            "batches of 64": start(launcher, "bench_library", keys, 64, 1),
-            "two threads": start(launcher, "bench_library", keys, 1, 2,
+            "one call": start(launcher, "tests/bench_library", keys, 1, 1),
+            "batches of 64": start(launcher, "tests/bench_library", keys, 64, 1),
+            "two threads": start(launcher, "tests/bench_library", keys, 1, 2,
                                  cores=f"{SERVER_CORE},{LOAD_CORE}")}, rounds)
         for name, times in results.items():
             yardstick = "one call" if name == "two threads" else "Go"

@@ -17,12 +17,13 @@ endfunction()
 unit_test(library/api lifeguard::shared)
 unit_test(library/faults lifeguard::static)
 unit_test(library/threads lifeguard::static Threads::Threads)
-unit_test(memory/table lg_memory)
+unit_test(memory/table lg_library)
+unit_test(memory/siphash lg_library)
 unit_test(server/cores lg_server)
 unit_test(watch/top lg_watch)
 
 # pytest drives these.
-test_program(timeline model/timeline.c lg_memory lg_redis)
+test_program(timeline model/timeline.c lg_redis)
 test_program(example_first ../examples/library/first.c lifeguard::shared)
 test_program(example_pacing ../examples/library/pacing.cpp lifeguard::static)
 

@@ -7,7 +7,7 @@ const HISTORY_SECONDS = 300;
 const LISTED = 12;
 const MONTH_MS = 30 * 86400e3;
 
-let status = null;
+let overview = null;
 let heardAt = null;
 let client = null;
 let charts = [];
@@ -65,7 +65,7 @@ function makeCharts() {
   const times = { type: "logarithmic", suggestedMin: 1e3, suggestedMax: 1e5, ticks: { callback: briefTime },
                   afterBuildTicks: (axis) => { axis.ticks = axis.ticks.filter((tick) => /^10*$/.test(tick.value)); } };
   const latencies = [["median", "good", (each) => each.median_ns || null], ["99%", "accent", (each) => each.p99_ns || null]];
-  if (status.store.kind === "redis") latencies.push(["Redis, 99%", "warn", (each) => each.store_p99_ns || null]);
+  if (overview.store.kind === "redis") latencies.push(["Redis, 99%", "warn", (each) => each.store_p99_ns || null]);
   charts = [
     makeChart("traffic-chart", [["allowed", "good", (each) => each.allowed, true], ["refused", "bad", (each) => each.refused, true],
                                 ["over a shadow rule", "warn", (each) => each.shadow_refused]],
@@ -79,7 +79,7 @@ function makeCharts() {
 
 function drawCharts() {
   if (charts.length === 0) makeCharts();
-  const { history } = status;
+  const { history } = overview;
   for (const chart of charts) {
     for (const dataset of chart.data.datasets) {
       dataset.data = history.map((each, index) => ({ x: index + 1 - history.length, y: dataset.value(each) }));
@@ -89,31 +89,31 @@ function drawCharts() {
 }
 
 function drawTiles() {
-  const recent = status.history.slice(-10);
+  const recent = overview.history.slice(-10);
   const mean = (name) => recent.reduce((sum, each) => sum + each[name], 0) / Math.max(recent.length, 1);
   const [allowed, refused] = [mean("allowed"), mean("refused")];
   const slowest = Math.max(0, ...recent.map((each) => each.p99_ns));
-  const { store } = status;
+  const { store } = overview;
   show("allowed", count(allowed));
   show("refused", count(refused), refused ? "figure bad" : "figure");
   show("refused-share", refused ? `a second, ${percent(refused / (allowed + refused))} of requests` : "a second");
   show("latency", slowest ? `≤ ${briefTime(slowest)}` : "–");
   show("store", store.kind === "memory" ? "Memory" : `Redis ${store.up ? "up" : "down"}`, `figure ${store.up ? "good" : "bad"}`);
   show("store-detail", `${count(store.keys)} keys here, ${percent(store.bytes / store.limit_bytes)} of the memory cap`);
-  show("node", `${status.node} · version ${status.version} · up ${duration(status.uptime_ms)}` +
+  show("node", `${overview.node} · version ${overview.version} · up ${duration(overview.uptime_ms)}` +
        (store.kind === "redis" ? " · charts and counts are this node's alone" : ""));
   show("look-up-scope", store.kind === "redis" ? "across the fleet" : "on this node");
-  show("pause", status.paused_ms ? "Resume limits" : "Pause limits");
+  show("pause", overview.paused_ms ? "Resume limits" : "Pause limits");
 }
 
 function drawBanners(isConnected) {
   const fallbacks = { local: "this node limits from what it last saw", open: "requests pass", closed: "requests get 503" };
   const texts = !isConnected
     ? [heardAt ? `No answer from Lifeguard. These figures are from ${heardAt.toLocaleTimeString()}.` : "No answer from Lifeguard."]
-    : [status.paused_ms && `Paused ${status.paused_ms < MONTH_MS ? `for ${duration(status.paused_ms)}` : "until resumed"}: nobody is refused.`,
-       status.shadow && "The policy is in shadow mode: nobody is refused.",
-       !status.store.up && `Redis is down: ${fallbacks[status.store.on_failure]}.`,
-       status.reload_failed && "The last reload failed, so an older policy is running. The log says why."].filter(Boolean);
+    : [overview.paused_ms && `Paused ${overview.paused_ms < MONTH_MS ? `for ${duration(overview.paused_ms)}` : "until resumed"}: nobody is refused.`,
+       overview.shadow && "The policy is in shadow mode: nobody is refused.",
+       !overview.store.up && `Redis is down: ${fallbacks[overview.store.on_failure]}.`,
+       overview.reload_failed && "The last reload failed, so an older policy is running. The log says why."].filter(Boolean);
   if ($("banners").textContent !== texts.join("")) $("banners").replaceChildren(...texts.map((text) => element("p", text, "banner")));
   show("connection", isConnected ? "Live" : "Disconnected", `badge ${isConnected ? "good" : "bad"}`);
   $("main").classList.toggle("stale", !isConnected);
@@ -135,7 +135,7 @@ function clientButton({ rule, key }) {
 }
 
 function drawRules() {
-  drawTable("rules", status.rules.map((rule) => {
+  drawTable("rules", overview.rules.map((rule) => {
     const about = element("div", "");
     about.append(element("strong", rule.name), " ", rule.shadow ? element("span", "shadow", "badge warn") : "",
                  element("p", rule.limit ? `${rule.limit}, for ${rule.key}` : rule.algorithm, "quiet"));
@@ -143,7 +143,7 @@ function drawRules() {
     if (rule.shadow_refused) refused.append(element("p", `${count(rule.shadow_refused)} in shadow`, "quiet warn"));
     return [about, count(rule.allowed), refused];
   }));
-  const names = status.rules.map((rule) => rule.name);
+  const names = overview.rules.map((rule) => rule.name);
   if (JSON.stringify(names) !== JSON.stringify([...$("rule").options].map((option) => option.value))) {
     const chosen = $("rule").value;
     $("rule").replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
@@ -188,7 +188,7 @@ function lookUp(who) {
 async function refresh() {
   try {
     const [fresh, top, bans] = await Promise.all([ask("status"), ask(`top?limit=${LISTED}`), ask(`bans?limit=${LISTED}`)]);
-    [status, heardAt] = [fresh, new Date()];
+    [overview, heardAt] = [fresh, new Date()];
     [$("main").hidden, $("pause").hidden, $("sign-in").hidden] = [false, false, true];
     const cells = (each) => [clientButton(each), each.rule, count(each.refused), count(each.allowed), percent(each.refusal_rate)];
     drawTable("top", top.clients.map(cells));
@@ -208,7 +208,7 @@ async function refresh() {
 
 function setTheme(theme) {
   if (theme) document.documentElement.dataset.theme = theme;
-  if (!status) return;
+  if (!overview) return;
   makeCharts();
   drawCharts();
 }
@@ -244,8 +244,8 @@ $("main").addEventListener("click", async ({ target: { dataset } }) => {
 });
 
 $("pause").addEventListener("click", async () => {
-  if (!status.paused_ms && !confirm("Stop refusing anyone, for an hour or until you resume?")) return;
-  await ask(status.paused_ms ? "resume" : "pause", status.paused_ms ? {} : { for: "1h" }).catch((error) => alert(error.message));
+  if (!overview.paused_ms && !confirm("Stop refusing anyone, for an hour or until you resume?")) return;
+  await ask(overview.paused_ms ? "resume" : "pause", overview.paused_ms ? {} : { for: "1h" }).catch((error) => alert(error.message));
   refresh();
 });
 

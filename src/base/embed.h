@@ -5,7 +5,8 @@
 
 /* Defines `struct span NAME(void)`, which returns the file at `path`. */
 #define EMBED(name, path)                                                                          \
-    __asm__(".pushsection .rodata\n" #name "_start: .incbin \"" path "\"\n" #name                  \
+    __asm__(".pushsection .rodata\n.globl " #name "_start, " #name "_end\n.hidden " #name          \
+            "_start, " #name "_end\n" #name "_start: .incbin \"" path "\"\n" #name                 \
             "_end:\n.popsection");                                                                 \
     static struct span name(void) {                                                                \
         extern const char name##_start[], name##_end[];                                            \

@@ -70,3 +70,15 @@ static void free_array(void *array) {
 GPtrArray *pool_new_array(struct pool *pool) {
     return pool_adopt(pool, g_ptr_array_new(), free_array);
 }
+
+guint span_key_hash(gconstpointer key) {
+    const struct span *span = key;
+    guint hash = 0;
+    for (size_t i = 0; i < span->size; i++)
+        hash = hash * 16777619 ^ (unsigned char)span->data[i];
+    return hash;
+}
+
+gboolean span_keys_equal(gconstpointer a, gconstpointer b) {
+    return span_equal(*(const struct span *)a, *(const struct span *)b);
+}

@@ -23,3 +23,7 @@ void *pool_adopt(struct pool *pool, void *object, void (*release)(void *));
 /* A table, and an array, that are freed with the pool. */
 GHashTable *pool_new_table(struct pool *pool, GHashFunc hash, GEqualFunc equal);
 GPtrArray *pool_new_array(struct pool *pool);
+
+/* For a table whose keys point to a span. */
+guint span_key_hash(gconstpointer key);
+gboolean span_keys_equal(gconstpointer a, gconstpointer b);

@@ -46,8 +46,10 @@ static int64_t bucket_wait(const struct counter *counter, const struct rate *rat
 
 static void bucket_add(struct counter *counter, const struct check *check) {
     const struct rate *rate = &check->rate;
-    wide level = level_of(counter, rate) + product(check->cost, rate->period_us);
-    set_level(counter, rate, saturated(level, rate));
+    counter->amount += check->cost;
+    wide level = level_of(counter, rate);
+    if (saturated(level, rate) < level)
+        set_level(counter, rate, saturated(level, rate));
 }
 
 static void bucket_subtract(struct counter *counter, const struct check *check) {

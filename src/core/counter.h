@@ -37,6 +37,9 @@ void lg_counter_apply(struct counter *counter, const struct check *check);
 /* Fills in what remains and when it resets. */
 void lg_counter_describe(const struct counter *counter, struct check *check);
 
+/* All four steps, for a take that stands alone. */
+void lg_counter_take(struct counter *counter, struct check *check, int64_t now_us);
+
 /*
  * Brings a log or slots one step nearer to what another store has seen, and returns true if another
  * step is needed. What only that store knew is taken to last as long as its newest entry.

@@ -43,10 +43,11 @@ enum step whole_body_read(struct whole_body *body, struct http_exchange *exchang
 void whole_body_recycle(struct whole_body *body);
 
 /*
- * Reads a JSON object into `root`, which is for the caller to free. STEP_DONE without one means
- * that it has answered with an error.
+ * Once the body is read, sets `root` to its JSON object, which is for the caller to free; or else
+ * answers with an error. It returns STEP_DONE.
  */
-enum step web_read_json(struct whole_body *body, struct http_exchange *exchange, json_t **root);
+enum step web_parse_json(const struct whole_body *body, struct http_exchange *exchange,
+                         json_t **root);
 
 /* Answers with an error, and returns STEP_DONE. Any text is safe in the message. */
 enum step web_refuse(struct http_exchange *exchange, int status, const char *code,

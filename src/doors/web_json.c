@@ -43,10 +43,8 @@ static enum step parse(struct span text, struct http_exchange *exchange, json_t 
                       error.position);
 }
 
-enum step web_read_json(struct whole_body *body, struct http_exchange *exchange, json_t **root) {
-    enum step step = whole_body_read(body, exchange);
-    if (step != STEP_DONE)
-        return step;
+enum step web_parse_json(const struct whole_body *body, struct http_exchange *exchange,
+                         json_t **root) {
     if (exchange->request.error_status) {
         http_refuse_broken_request(exchange);
         return STEP_DONE;

@@ -143,23 +143,30 @@ static struct rejection match_rule(struct engine *engine, const struct rule *rul
                                                                     : (struct rejection){0};
 }
 
+static struct rejection try_rule(struct engine *engine, const struct rule *rule,
+                                 struct decision *decision) {
+    if (rule->only_when_named || (rule->needs_gateway && engine->facts.request->is_described))
+        return (struct rejection){0};
+    size_t count = decision->call.count;
+    engine->facts.credentials_matter = false;
+    struct rejection rejection = match_rule(engine, rule, decision);
+    if (!rejection.status || rejection.status == STATUS_NEEDS_BODY ||
+        !(rule->shadow || engine->facts.is_paused))
+        return rejection;
+    /* A shadow never changes a response, so it passes over what it cannot judge. */
+    decision->call.count = count;
+    return (struct rejection){0};
+}
+
 static struct rejection match_rules(struct engine *engine, const struct policy *policy,
                                     struct decision *decision) {
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-         rule++) {
-        if (rule->only_when_named || (rule->needs_gateway && engine->facts.request->is_described))
-            continue;
-        size_t count = decision->call.count;
-        engine->facts.credentials_matter = false;
-        struct rejection rejection = match_rule(engine, rule, decision);
-        /* A shadow never changes a response, so it passes over what it cannot judge. */
-        if (rejection.status == STATUS_NEEDS_BODY ||
-            (rejection.status && !rule->shadow && !engine->facts.is_paused))
-            return rejection;
-        if (rejection.status)
-            decision->call.count = count;
-    }
-    return (struct rejection){0};
+    struct shortlist list = path_tree_search(policy->rules_by_path, &engine->facts.readings);
+    struct rejection rejection = {0};
+    for (size_t word = 0; word * 64 < policy->rule_count; word++)
+        for (uint64_t bits = list.words[word]; bits && !rejection.status; bits &= bits - 1)
+            rejection =
+                try_rule(engine, &policy->rules[word * 64 + __builtin_ctzll(bits)], decision);
+    return rejection;
 }
 
 struct rejection engine_match(struct engine *engine, const struct policy *policy,

@@ -5,8 +5,8 @@
 #include "core/arithmetic.h"
 #include "library/handles.h"
 
-/* Enough to hide the wait for memory, few enough to stay in the cache. */
-#define BATCH_STEP 32
+/* A batch fetches this many counters while it decides on the last. The processor drops more. */
+#define BATCH_STEP ((size_t)4)
 
 static lg_status read_clock(const lg_store *store, int64_t *now_us) {
     *now_us = store->config.clock ? store->config.clock(store->config.context)
@@ -40,23 +40,19 @@ static void translate(const lg_check *given, enum operation operation, struct ch
 
 static void report(const struct check *check, size_t index, void *theirs, size_t their_size) {
     const struct verdict *verdict = &check->verdict;
-    lg_decision ours = {
-        .size = their_size,
-        .allowed = verdict->allowed,
-        .capacity = check->rate.capacity,
-        .remaining = verdict->remaining,
-        .retry_after_us = verdict->retry_after_us,
-        .reset_after_us = verdict->reset_after_us,
-        .delay_us = verdict->delay_us,
-        .at_us = verdict->at_us,
-        .index = index,
-    };
-    if (their_size == sizeof ours) {
-        memcpy(theirs, &ours, sizeof ours);
-        return;
-    }
-    memset(theirs, 0, their_size);
-    memcpy(theirs, &ours, smaller(their_size, sizeof ours));
+    lg_decision ours;
+    lg_decision *filled = their_size == sizeof ours ? theirs : &ours;
+    filled->size = their_size;
+    filled->allowed = verdict->allowed;
+    filled->capacity = check->rate.capacity;
+    filled->remaining = verdict->remaining;
+    filled->retry_after_us = verdict->retry_after_us;
+    filled->reset_after_us = verdict->reset_after_us;
+    filled->delay_us = verdict->delay_us;
+    filled->at_us = verdict->at_us;
+    filled->index = index;
+    if (filled == &ours)
+        memcpy(memset(theirs, 0, their_size), &ours, smaller(their_size, sizeof ours));
 }
 
 /* `time_us` is a refund's time of charge, or the longest delay that a take accepts. */
@@ -67,21 +63,24 @@ static lg_status run_one(enum operation operation, lg_check given, int64_t time_
     lg_status status = validate(&given);
     if (status == LG_OK && (decision || only_answers))
         status = validate_decision(decision);
-    if (status == LG_OK)
-        status = read_clock(given.limit->store, &now_us);
     if (status != LG_OK)
         return status;
+    lg_store *store = given.limit->store;
     struct check check;
     translate(&given, operation, &check);
     check.charged_at_us = check.max_delay_us = time_us;
-    lg_table_run(given.limit->store->table, &check, 1, now_us);
+    lg_table_prepare(store->table, &check, 1);
+    status = read_clock(store, &now_us);
+    if (status != LG_OK)
+        return status;
+    lg_table_run_prepared(store->table, &check, now_us);
     if (decision)
         report(&check, 0, decision, decision->size);
     return LG_OK;
 }
 
-lg_status lg_take(const lg_limit *limit, const void *key, size_t key_size, uint64_t cost,
-                  lg_decision *decision) {
+__attribute__((flatten)) lg_status lg_take(const lg_limit *limit, const void *key, size_t key_size,
+                                           uint64_t cost, lg_decision *decision) {
     return run_one(OPERATION_TAKE, (lg_check){limit, key, key_size, cost}, LG_NEVER, decision);
 }
 
@@ -152,12 +151,10 @@ struct check_array {
     size_t stride;
 };
 
-static lg_status array_read(struct check_array array, size_t index, lg_check *given) {
-    const char *item = (const char *)array.items + index * array.stride;
-    if (array.stride != sizeof *given)
-        return lg_struct_read(given, sizeof *given, FIRST_CHECK_SIZE, item, array.stride);
-    memcpy(given, item, sizeof *given);
-    return LG_OK;
+/* An item that a later version made is read as far as we know it, once it is found valid. */
+static const lg_check *array_item(struct check_array array, size_t index) {
+    _Static_assert(sizeof(lg_check) == FIRST_CHECK_SIZE, "a shorter item must then be copied");
+    return (const lg_check *)((const char *)array.items + index * array.stride);
 }
 
 /* All are validated before any is taken, so that an error has changed nothing. */
@@ -165,32 +162,20 @@ static lg_status array_validate(struct check_array array, lg_store **store, int6
     if (!array.items)
         return LG_ERROR_ARGUMENT;
     for (size_t i = 0; i < array.count; i++) {
-        lg_check given;
-        lg_status status = array_read(array, i, &given);
+        const lg_check *given = array_item(array, i);
+        lg_status status = array.stride == sizeof *given
+                               ? LG_OK
+                               : lg_struct_read(&(lg_check){0}, sizeof *given, FIRST_CHECK_SIZE,
+                                                given, array.stride);
         if (status == LG_OK)
-            status = validate(&given);
+            status = validate(given);
         if (status != LG_OK)
             return status;
-        if (i > 0 && given.limit->store != *store)
+        if (i > 0 && given->limit->store != *store)
             return LG_ERROR_CHECKS;
-        *store = given.limit->store;
+        *store = given->limit->store;
     }
     return read_clock(*store, now_us);
-}
-
-static void array_translate(struct check_array array, size_t first, size_t count,
-                            struct check *checks) {
-    for (size_t i = 0; i < count; i++) {
-        lg_check given;
-        array_read(array, first + i, &given);
-        translate(&given, OPERATION_TAKE, &checks[i]);
-    }
-}
-
-static void report_each(const struct check *checks, size_t first, size_t count, lg_decision *each,
-                        size_t stride) {
-    for (size_t i = 0; i < count; i++)
-        report(&checks[i], first + i, (char *)each + (first + i) * stride, stride);
 }
 
 lg_status lg_take_all(const lg_check *given, size_t count, size_t check_stride,
@@ -209,18 +194,20 @@ lg_status lg_take_all(const lg_check *given, size_t count, size_t check_stride,
         return status;
 
     struct check checks[LG_MAX_CHECKS];
-    array_translate(array, 0, count, checks);
+    for (size_t i = 0; i < count; i++)
+        translate(array_item(array, i), OPERATION_TAKE, &checks[i]);
     lg_table_run(store->table, checks, count, now_us);
-    if (each)
-        report_each(checks, 0, count, each, each_stride);
+    for (size_t i = 0; each && i < count; i++)
+        report(&checks[i], i, (char *)each + i * each_stride, each_stride);
     const struct check *reported = lg_checks_reported(checks, count);
     report(reported, (size_t)(reported - checks), decision, decision->size);
     decision->delay_us = lg_checks_delay(checks, count);
     return LG_OK;
 }
 
-lg_status lg_take_batch(const lg_check *given, size_t count, size_t check_stride, lg_decision *each,
-                        size_t each_stride) {
+__attribute__((flatten)) lg_status lg_take_batch(const lg_check *given, size_t count,
+                                                 size_t check_stride, lg_decision *each,
+                                                 size_t each_stride) {
     if (count == 0)
         return LG_OK;
     if (!each)
@@ -234,12 +221,19 @@ lg_status lg_take_batch(const lg_check *given, size_t count, size_t check_stride
     if (status != LG_OK)
         return status;
 
-    for (size_t first = 0; first < count; first += BATCH_STEP) {
-        struct check checks[BATCH_STEP];
-        size_t step = smaller(count - first, BATCH_STEP);
-        array_translate(array, first, step, checks);
-        lg_table_run_each(store->table, checks, step, now_us);
-        report_each(checks, first, step, each, each_stride);
+    struct check checks[2 * BATCH_STEP];
+    for (size_t done = 0, prepared = 0; done < count;) {
+        size_t step = smaller(count - prepared, BATCH_STEP);
+        struct check *next = &checks[prepared % (2 * BATCH_STEP)];
+        for (size_t i = 0; i < step; i++)
+            translate(array_item(array, prepared + i), OPERATION_TAKE, &next[i]);
+        lg_table_prepare(store->table, next, step);
+        for (; done < prepared; done++) {
+            struct check *check = &checks[done % (2 * BATCH_STEP)];
+            lg_table_run_prepared(store->table, check, now_us);
+            report(check, done, (char *)each + done * each_stride, each_stride);
+        }
+        prepared += step;
     }
     return LG_OK;
 }

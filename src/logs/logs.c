@@ -221,8 +221,7 @@ GPtrArray *logs_sample(struct logs *logs) {
                             logs->queue.bytes < MAX_QUEUED_BYTES && (file = hindmost(logs));)
         advance(logs, file);
     GPtrArray *sample = g_ptr_array_new();
-    for (size_t i = 0; i < logs->queue.count; i++)
-        g_ptr_array_add(sample, logs->queue.items[i].entry);
+    queue_list(&logs->queue, sample);
     for (guint i = logs->begun; i < logs->files->len; i++)
         g_ptr_array_add(sample, ((struct file *)logs->files->pdata[i])->first);
     return sample;
@@ -240,7 +239,7 @@ const struct log_entry *logs_next(struct logs *logs) {
     struct entry_queue *queue = &logs->queue;
     for (struct file *file;
          (file = hindmost(logs)) && queue->bytes < MAX_QUEUED_BYTES &&
-         (queue->count == 0 || queue->items->time_us >= file->last_us - MAX_DISORDER_US);)
+         (queue->count == 0 || queue_first(queue)->time_us >= file->last_us - MAX_DISORDER_US);)
         advance(logs, file);
     g_free(logs->given);
     logs->given = queue->count > 0 ? queue_pop(queue) : NULL;

@@ -1,44 +1,84 @@
 #include "logs/queue.h"
 
-#include <glib.h>
-
-static bool is_before(const struct queued *a, const struct queued *b) {
-    return (a->time_us < b->time_us) | ((a->time_us == b->time_us) & (a->order < b->order));
+static struct queued *items_of(const struct buffer *buffer) {
+    return (struct queued *)(void *)(buffer->data + buffer->start);
 }
 
-static void place_upwards(struct entry_queue *queue, size_t at, struct queued item) {
-    for (; at > 0 && is_before(&item, &queue->items[(at - 1) / 2]); at = (at - 1) / 2)
-        queue->items[at] = queue->items[(at - 1) / 2];
-    queue->items[at] = item;
+static size_t count_of(const struct buffer *buffer) {
+    return buffer_size(buffer) / sizeof(struct queued);
+}
+
+static bool is_before(const struct queued *a, const struct queued *b) {
+    return a->time_us != b->time_us ? a->time_us < b->time_us : a->order < b->order;
+}
+
+static void place_upwards(struct queued *heap, size_t at, struct queued item) {
+    for (; at > 0 && is_before(&item, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = item;
 }
 
 void queue_push(struct entry_queue *queue, struct log_entry *entry, uint64_t order) {
-    if (queue->count == queue->room) {
-        queue->room = MAX(queue->room * 2, 1024);
-        queue->items = g_renew(struct queued, queue->items, queue->room);
-    }
+    struct queued item = {entry->time_us, order, entry};
+    size_t count = count_of(&queue->in_order);
+    bool is_late = count > 0 && is_before(&item, &items_of(&queue->in_order)[count - 1]);
+    struct buffer *buffer = is_late ? &queue->late : &queue->in_order;
+    /* With little room to spare, moving the items to the front would happen all the time. */
+    if (buffer->room - buffer->end < sizeof item)
+        buffer_grow(buffer, buffer_size(buffer) + sizeof item);
+    buffer_add(buffer, (struct span){(const char *)&item, sizeof item});
+    if (is_late)
+        place_upwards(items_of(buffer), count_of(buffer) - 1, item);
+    queue->count++;
     queue->bytes += entry_size(entry);
-    place_upwards(queue, queue->count++, (struct queued){entry->time_us, order, entry});
 }
 
-/* The last item is nearly always the latest, so the gap goes right down before that fills it. */
-struct log_entry *queue_pop(struct entry_queue *queue) {
-    struct queued *items = queue->items;
-    struct log_entry *first = items->entry;
+/* An entry is late only behind one that is in order, which therefore leaves after it. */
+const struct queued *queue_first(const struct entry_queue *queue) {
+    const struct queued *first = items_of(&queue->in_order);
+    return count_of(&queue->late) > 0 && is_before(items_of(&queue->late), first)
+               ? items_of(&queue->late)
+               : first;
+}
+
+static void pop_heap(struct buffer *buffer) {
+    struct queued *heap = items_of(buffer);
+    size_t last = count_of(buffer) - 1;
     size_t gap = 0;
-    queue->count--;
-    for (size_t child; (child = 2 * gap + 1) < queue->count; gap = child) {
-        child += is_before(&items[child + 1], &items[child]);
-        items[gap] = items[child];
+    for (size_t child; (child = 2 * gap + 1) < last; gap = child) {
+        child += child + 1 < last && is_before(&heap[child + 1], &heap[child]);
+        heap[gap] = heap[child];
     }
-    if (gap < queue->count)
-        place_upwards(queue, gap, items[queue->count]);
-    queue->bytes -= entry_size(first);
-    return first;
+    if (gap < last)
+        place_upwards(heap, gap, heap[last]);
+    buffer_truncate(buffer, last * sizeof *heap);
+}
+
+struct log_entry *queue_pop(struct entry_queue *queue) {
+    const struct queued *first = queue_first(queue);
+    struct log_entry *entry = first->entry;
+    if (first == items_of(&queue->in_order))
+        buffer_consume(&queue->in_order, sizeof *first);
+    else
+        pop_heap(&queue->late);
+    queue->count--;
+    queue->bytes -= entry_size(entry);
+    /* Five minutes of entries have long left the cache. */
+    for (size_t line = 0; line < 6 && buffer_size(&queue->in_order) > 0; line++)
+        __builtin_prefetch((char *)items_of(&queue->in_order)->entry + 64 * line);
+    return entry;
+}
+
+void queue_list(const struct entry_queue *queue, GPtrArray *entries) {
+    for (size_t i = 0; i < count_of(&queue->in_order); i++)
+        g_ptr_array_add(entries, items_of(&queue->in_order)[i].entry);
+    for (size_t i = 0; i < count_of(&queue->late); i++)
+        g_ptr_array_add(entries, items_of(&queue->late)[i].entry);
 }
 
 void queue_free(struct entry_queue *queue) {
-    for (size_t i = 0; i < queue->count; i++)
-        g_free(queue->items[i].entry);
-    g_free(queue->items);
+    while (queue->count > 0)
+        g_free(queue_pop(queue));
+    buffer_free(&queue->in_order);
+    buffer_free(&queue->late);
 }

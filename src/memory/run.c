@@ -1,9 +1,8 @@
 /* Answers checks from the table. The maths is core's; this file makes it atomic. */
-#include <endian.h>
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "core/arithmetic.h"
+#include "memory/siphash.h"
 #include "memory/table_private.h"
 #include "memory/visit.h"
 
@@ -14,13 +13,25 @@
 #define MAX_ADOPTION_STEPS 256
 
 static void take_fingerprint(const struct table *table, struct check *check) {
-    unsigned char key[crypto_shorthash_siphashx24_KEYBYTES];
-    for (size_t i = 0; i < sizeof key; i++)
-        key[i] = table->hash_key[i] ^ check->scope.bytes[i];
+    const unsigned char *scope = check->scope.bytes;
+    uint64_t key[] = {load_word(table->hash_key) ^ load_word(scope),
+                      load_word(table->hash_key + 8) ^ load_word(scope + 8)};
     uint64_t hash[2];
-    crypto_shorthash_siphashx24((unsigned char *)hash, check->client, check->client_size, key);
-    check->fingerprint[0] = hash[0] ? le64toh(hash[0]) : 1;
-    check->fingerprint[1] = le64toh(hash[1]) >> (64 - SLOT_TAG_BITS);
+    siphash(1, 3, key, check->client, check->client_size, hash);
+    check->fingerprint[0] = hash[0] ? hash[0] : 1;
+    check->fingerprint[1] = hash[1] >> (64 - SLOT_TAG_BITS);
+}
+
+/* Fetches overlap only if little comes between them, hence the two loops. */
+void lg_table_prepare(struct table *table, struct check *checks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        take_fingerprint(table, &checks[i]);
+    for (size_t i = 0; i < count; i++)
+        segment_prefetch(table_segment(table, checks[i].fingerprint[0]), checks[i].fingerprint[0]);
+}
+
+static struct fingerprint fingerprint_of(const struct check *check, enum algorithm algorithm) {
+    return (struct fingerprint){check->fingerprint[0], (uint32_t)check->fingerprint[1], algorithm};
 }
 
 static bool same_counter(const struct check *a, const struct check *b) {
@@ -29,8 +40,7 @@ static bool same_counter(const struct check *a, const struct check *b) {
 
 static void begin(struct visit *visit, struct table *table, const struct check *check,
                   const struct rate *rate, int64_t now_us) {
-    struct fingerprint fingerprint = {check->fingerprint[0], (uint32_t)check->fingerprint[1],
-                                      rate->algorithm};
+    struct fingerprint fingerprint = fingerprint_of(check, rate->algorithm);
     visit->segment = table_segment(table, fingerprint.id);
     visit->budget = &table->budget;
     visit->now_us = now_us;
@@ -132,29 +142,50 @@ static bool sweep_is_due(struct segment *segment) {
     return ++segment->calls % CALLS_BETWEEN_SWEEPS == 0;
 }
 
-static void run_alone(struct table *table, struct check *check, int64_t now_us) {
-    struct segment *segment = table_segment(table, check->fingerprint[0]);
-    pthread_mutex_lock(&segment->lock);
+static __attribute__((noinline)) void run_alone(struct table *table, struct check *check,
+                                                int64_t now_us) {
     int64_t banned_us = ban_left(table, check, now_us);
     struct visit visit;
     begin(&visit, table, check, &check->rate, now_us);
     judge(&visit, check, check->cost, banned_us);
     conclude(&visit, check, true);
     update_ban(table, check, banned_us, now_us);
+}
+
+/*
+ * What run_alone() does for a returning client's take, without a ring or a ban, at a third of the
+ * cost. Returns false, and has changed nothing, for any other check.
+ */
+static bool take_in_place(struct segment *segment, struct check *check, int64_t now_us) {
+    const struct rate *rate = &check->rate;
+    if (check->operation != OPERATION_TAKE || algorithm_has_ring(rate->algorithm) ||
+        segment->bans > 0 || check->ban_us > 0 || check->cost > rate->capacity)
+        return false;
+    struct slot *slot = lg_segment_find(segment, fingerprint_of(check, rate->algorithm));
+    if (!slot)
+        return false;
+    struct counter counter = {.stamp_us = (int64_t)slot->stamp_us};
+    if (!slot_has_expired(slot, now_us)) {
+        counter.amount = slot->amount;
+        counter.extra = slot->extra;
+    }
+    lg_counter_take(&counter, check, now_us);
+    lg_slot_update(slot, &counter, check->verdict.reset_after_us,
+                   share_of(rate->capacity - check->verdict.remaining, rate->capacity));
+    segment->changes += check->verdict.allowed;
+    return true;
+}
+
+__attribute__((flatten)) void lg_table_run_prepared(struct table *table, struct check *check,
+                                                    int64_t now_us) {
+    struct segment *segment = table_segment(table, check->fingerprint[0]);
+    pthread_mutex_lock(&segment->lock);
+    if (!take_in_place(segment, check, now_us))
+        run_alone(table, check, now_us);
     bool sweep = sweep_is_due(segment);
     pthread_mutex_unlock(&segment->lock);
     if (sweep)
         lg_table_sweep(table, SLOTS_IN_A_SWEEP, now_us);
-}
-
-void lg_table_run_each(struct table *table, struct check *checks, size_t count, int64_t now_us) {
-    for (size_t i = 0; i < count; i++) {
-        take_fingerprint(table, &checks[i]);
-        uint64_t id = checks[i].fingerprint[0];
-        segment_prefetch(table_segment(table, id), id);
-    }
-    for (size_t i = 0; i < count; i++)
-        run_alone(table, &checks[i], now_us);
 }
 
 struct segment_set {
@@ -222,10 +253,9 @@ static void lock_and_run(struct table *table, struct check *checks, size_t count
                          int64_t now_us) {
     struct segment_set involved = {0};
     struct segment_set shared = {0};
+    lg_table_prepare(table, checks, count);
     for (size_t i = 0; i < count; i++) {
-        take_fingerprint(table, &checks[i]);
         uint32_t index = table_segment_index(table, checks[i].fingerprint[0]);
-        segment_prefetch(&table->segments[index], checks[i].fingerprint[0]);
         set_add(set_has(&involved, index) ? &shared : &involved, index);
     }
     for_each_lock(table, &involved, pthread_mutex_lock);
@@ -237,10 +267,12 @@ static void lock_and_run(struct table *table, struct check *checks, size_t count
 }
 
 void lg_table_run(struct table *table, struct check *checks, size_t count, int64_t now_us) {
-    if (count <= 1)
-        lg_table_run_each(table, checks, count, now_us);
-    else
+    if (count == 1) {
+        lg_table_prepare(table, checks, 1);
+        lg_table_run_prepared(table, checks, now_us);
+    } else if (count > 1) {
         lock_and_run(table, checks, count, true, now_us);
+    }
 }
 
 void lg_table_run_refused(struct table *table, struct check *checks, size_t count, int64_t now_us) {

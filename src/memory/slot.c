@@ -69,30 +69,32 @@ void lg_slot_unpack(const struct slot *slot, struct open_counter *open) {
     }
 }
 
+void lg_slot_update(struct slot *slot, const struct counter *counter, int64_t life_us,
+                    float share) {
+    slot->stamp_us = LOW_BITS((uint64_t)counter->stamp_us, SLOT_STAMP_BITS);
+    slot->share = LOW_BITS(encode_share(share), SLOT_SHARE_BITS);
+    slot->amount = LOW_BITS(counter->amount, COUNTER_AMOUNT_BITS);
+    slot->life = LOW_BITS(encode_life(life_us), SLOT_LIFE_BITS);
+    slot->extra = LOW_BITS(counter->extra, COUNTER_EXTRA_BITS);
+}
+
 struct slot lg_slot_pack(const struct open_counter *open, int64_t life_us, float share) {
-    const struct counter *counter = &open->counter;
-    uint64_t amount = counter->amount;
-    uint64_t extra = counter->extra;
+    struct counter counter = open->counter;
     if (open->spill) {
-        open->spill->amount = counter->amount;
-        open->spill->ring = counter->ring;
-        amount = (uint64_t)(uintptr_t)open->spill >> 32;
-        extra = (uint32_t)(uintptr_t)open->spill;
+        open->spill->amount = counter.amount;
+        open->spill->ring = counter.ring;
+        counter.amount = (uint64_t)(uintptr_t)open->spill >> 32;
+        counter.extra = (uint32_t)(uintptr_t)open->spill;
     } else if (algorithm_has_ring(open->fingerprint.algorithm)) {
-        amount = open->only_entry.value;
-        extra = (uint64_t)(open->only_entry.time_us - counter->stamp_us);
+        counter.amount = open->only_entry.value;
+        counter.extra = (uint64_t)(open->only_entry.time_us - counter.stamp_us);
     }
-    return (struct slot){
-        .id = open->fingerprint.id,
-        .tag = LOW_BITS(open->fingerprint.tag, SLOT_TAG_BITS),
-        .algorithm = open->fingerprint.algorithm,
-        .stamp_us = LOW_BITS((uint64_t)counter->stamp_us, SLOT_STAMP_BITS),
-        .amount = LOW_BITS(amount, COUNTER_AMOUNT_BITS),
-        .extra = LOW_BITS(extra, COUNTER_EXTRA_BITS),
-        .spilled = open->spill != NULL,
-        .life = LOW_BITS(encode_life(life_us), SLOT_LIFE_BITS),
-        .share = LOW_BITS(encode_share(share), SLOT_SHARE_BITS),
-    };
+    struct slot slot = {.id = open->fingerprint.id,
+                        .tag = LOW_BITS(open->fingerprint.tag, SLOT_TAG_BITS),
+                        .algorithm = open->fingerprint.algorithm,
+                        .spilled = open->spill != NULL};
+    lg_slot_update(&slot, &counter, life_us, share);
+    return slot;
 }
 
 float lg_slot_worth(const struct slot *slot, int64_t now_us) {

@@ -64,6 +64,9 @@ void lg_slot_unpack(const struct slot *slot, struct open_counter *open);
 
 struct slot lg_slot_pack(const struct open_counter *open, int64_t life_us, float share);
 
+/* For a counter without a ring. */
+void lg_slot_update(struct slot *slot, const struct counter *counter, int64_t life_us, float share);
+
 float lg_slot_share(const struct slot *slot);
 
 /* How much would be lost by forgetting this slot: the lowest goes first. */

@@ -71,7 +71,7 @@ void lg_table_free(struct table *table) {
     free(table);
 }
 
-void lg_table_sweep(struct table *table, uint32_t steps, int64_t now_us) {
+__attribute__((noinline)) void lg_table_sweep(struct table *table, uint32_t steps, int64_t now_us) {
     for (uint32_t passes = 0; steps > 0 && passes <= table->segment_mask;) {
         uint32_t stride = steps < SWEEP_STRIDE ? steps : SWEEP_STRIDE;
         steps -= stride;

@@ -30,8 +30,9 @@ void lg_table_run_refused(struct table *table, struct check *checks, size_t coun
 void lg_table_adopt(struct table *table, const struct check *answered, struct sighting seen,
                     int64_t now_us);
 
-/* Answers each check on its own. */
-void lg_table_run_each(struct table *table, struct check *checks, size_t count, int64_t now_us);
+/* For checks that each stand alone. Work done between the two steps hides the wait for memory. */
+void lg_table_prepare(struct table *table, struct check *checks, size_t count);
+void lg_table_run_prepared(struct table *table, struct check *check, int64_t now_us);
 
 /*
  * Reclaims expired counters among about `steps` slots, going on from the last call. Answering

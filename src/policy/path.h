@@ -25,6 +25,13 @@ static inline struct span reading_at(const struct readings *readings, size_t ind
     return span_after(text, index > 0 ? readings->ends[index - 1] : 0);
 }
 
+/* A reading's segments each begin with a slash. */
+static inline struct span reading_cut_segment(struct span *reading) {
+    struct span segment = span_before(span_after(*reading, 1), '/');
+    *reading = span_after(*reading, segment.size + 1);
+    return segment;
+}
+
 /* Adds one segment in the form that it has in a reading. */
 void path_add_segment(struct buffer *out, struct span segment);
 

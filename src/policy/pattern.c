@@ -29,13 +29,6 @@ bool any_wildcard_fits(struct words patterns, struct span text) {
     return false;
 }
 
-/* A reading's segments each begin with a slash. */
-static struct span cut_segment(struct span *reading) {
-    struct span segment = span_before(span_after(*reading, 1), '/');
-    *reading = span_after(*reading, segment.size + 1);
-    return segment;
-}
-
 static bool segment_fits(const struct pattern_segment *segment, struct span text,
                          struct captures *captures) {
     if (segment->kind != SEGMENT_CAPTURE)
@@ -66,12 +59,12 @@ bool path_pattern_fits(const struct path_pattern *pattern, struct span reading,
             return true;
         } else if (reading.size == 0) {
             return false;
-        } else if (next < end && segment_fits(next, cut_segment(&reading), captures)) {
+        } else if (next < end && segment_fits(next, reading_cut_segment(&reading), captures)) {
             next++;
         } else {
             if (!retry)
                 return false;
-            cut_segment(&retry_reading);
+            reading_cut_segment(&retry_reading);
             reading = retry_reading;
             next = retry;
         }

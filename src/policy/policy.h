@@ -7,6 +7,7 @@
 #include "policy/envoy.h"
 #include "policy/jwt.h"
 #include "policy/settings.h"
+#include "policy/shortlist.h"
 
 enum header_style {
     HEADERS_X_RATELIMIT = 1 << 0,
@@ -29,6 +30,7 @@ struct policy {
     struct rule *rules;
     size_t rule_count;
     GHashTable *rules_by_name;
+    const struct path_tree *rules_by_path;
     struct rule throttle;             /* for CL.THROTTLE, whose calls bring the numbers */
     const struct envoy_config *envoy; /* NULL without a `grpc` section */
     GPtrArray *all_rules;             /* the doors' own too */

@@ -19,7 +19,6 @@ struct allowance {
 };
 
 struct rule {
-    /* Every request reads these of every rule, so they share a cache line. */
     struct conditions match;
     bool only_when_named; /* its key is `given` */
     bool needs_gateway;   /* it needs the body or the response, which forward auth never sees */

@@ -5,12 +5,14 @@
 #include <sodium.h>
 
 #include "base/embed.h"
+#include "core/counter.h"
 
 #define FORMAT_VERSION "1"
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 #define TAG_SIZE 22
 #define SCOPE_BYTES 12
 #define SCOPE_SIZE 16
+#define HEAD_SIZE 32
 #define ANSWER_NUMBERS 8
 #define ANSWER_SIZE (1 + ANSWER_NUMBERS * sizeof(double))
 
@@ -128,9 +130,25 @@ static void add_check(struct buffer *out, const struct check *check) {
         add_numbers(out, edges, G_N_ELEMENTS(edges));
 }
 
+/* A decision's first byte says how often it is repeated, for the keys that follow. */
+static void merge_repeat(struct batch *batch, size_t start) {
+    struct span input = buffer_span(&batch->input);
+    unsigned char *repeats = (unsigned char *)batch->input.data + batch->last_start;
+    if (start > 0 && *repeats < UCHAR_MAX &&
+        span_equal(span_after(span_first(input, start), batch->last_start + 1),
+                   span_after(input, start + 1))) {
+        ++*repeats;
+        buffer_truncate(&batch->input, start);
+    } else {
+        batch->last_start = start;
+    }
+}
+
 void batch_add(struct batch *batch, const char *prefix, const struct check *checks, size_t count,
                bool may_pass) {
     uint32_t size = htole32((uint32_t)count);
+    size_t start = buffer_size(&batch->input);
+    buffer_add_char(&batch->input, 0);
     buffer_add(&batch->input, (struct span){(const char *)&size, sizeof size});
     buffer_add_char(&batch->input, (char)may_pass);
     for (size_t i = 0; i < count; i++) {
@@ -138,6 +156,7 @@ void batch_add(struct batch *batch, const char *prefix, const struct check *chec
         add_check(&batch->input, &checks[i]);
     }
     batch->key_count += count;
+    merge_repeat(batch, start);
 }
 
 void batch_write(struct batch *batch, bool with_script, struct buffer *out) {
@@ -182,10 +201,41 @@ static void read_verdict(const char *bytes, struct check *check, struct sighting
         check->rate.window = calendar_window_by(check->rate.window, check->verdict.at_us);
 }
 
+static uint64_t cut_unsigned(const char **bytes, size_t size) {
+    uint64_t number = 0;
+    memcpy(&number, *bytes, size);
+    *bytes += size;
+    return le64toh(number);
+}
+
+/* A take has passed, and left this at the head of its key's value. */
+static void read_head(const char *bytes, struct check *check, struct sighting *sighting) {
+    struct counter counter = {.stamp_us = (int64_t)cut_unsigned(&bytes, 7)};
+    counter.amount = cut_unsigned(&bytes, 5);
+    counter.extra = cut_unsigned(&bytes, 6);
+    cut_unsigned(&bytes, 7);
+    struct ring_entry all = {(int64_t)cut_unsigned(&bytes, 7), counter.amount};
+    counter.ring = (struct ring){.entries = &all, .room = 1, .length = 1};
+    if (check->rate.algorithm == ALGORITHM_QUOTA)
+        check->rate.window = calendar_window_by(check->rate.window, counter.stamp_us);
+    check->verdict = (struct verdict){.allowed = true};
+    lg_counter_describe(&counter, check);
+    *sighting = (struct sighting){true, counter.amount,
+                                  algorithm_has_ring(check->rate.algorithm)
+                                      ? (uint64_t)check->verdict.reset_after_us
+                                      : counter.extra};
+}
+
 const char *answer_cut_decision(struct span *answer, struct check *checks,
                                 struct sighting *sightings, size_t count) {
     if (span_starts_nocase(*answer, SPAN("-")) && span_has(*answer, '\0'))
         return span_cut(answer, '\0').data + 1;
+    if (span_starts_nocase(*answer, SPAN("=")) && answer->size > HEAD_SIZE && count == 1) {
+        if (checks)
+            read_head(answer->data + 1, checks, sightings);
+        *answer = span_after(*answer, 1 + HEAD_SIZE);
+        return NULL;
+    }
     if (!span_starts_nocase(*answer, SPAN("+")) || answer->size < 1 + count * ANSWER_SIZE)
         return "the script's answer makes no sense";
     for (size_t i = 0; checks && i < count; i++)

@@ -22,6 +22,7 @@ struct batch {
     struct buffer keys; /* as the command's arguments */
     size_t key_count;
     struct buffer input;
+    size_t last_start; /* of the last decision in `input` */
 };
 
 /* The checks are one decision. Unless it `may_pass`, they are judged but spend nothing. */

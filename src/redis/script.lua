@@ -1,9 +1,9 @@
--- Answers a batch of decisions on Redis's clock. It is src/core and src/memory/run.c over again, and
--- the tests hold both to the same numbers. codec.c writes its input and reads its output, and
+-- Answers a batch of decisions on Redis's clock. It is src/core and src/memory/run.c over again,
+-- and the tests hold both to the same numbers. codec.c writes its input and reads its output, and
 -- docs/fleet.md has the format of the keys.
 
 local TAKE, PEEK, CHARGE, REFUND, RELEASE, RENEW, RESET, BAN, UNBAN = 0, 1, 2, 3, 4, 5, 6, 7, 8
-local LEAKY_BUCKET, QUOTA, IN_FLIGHT = 1, 5, 6
+local TOKEN_BUCKET, LEAKY_BUCKET, QUOTA, IN_FLIGHT = 0, 1, 5, 6
 local MAX_AMOUNT, CENTURY, SECOND, NEVER = 1e12, 36525 * 86400e6, 1e6, math.huge
 local MAX_LOG_ENTRIES = 16384
 -- A key's value: stamp, amount, extra, ban, the time at which all has ended; then any entries.
@@ -13,8 +13,8 @@ local pack, unpack_from, min, max = struct.pack, struct.unpack, math.min, math.m
 local time = redis.call('TIME')
 local now = time[1] * SECOND + time[2]
 
--- The quotient and remainder of a * b / c, for c below 2^46. A double holds only 53 bits, so a large
--- product is built up six bits at a time. A quotient beyond 2^53 is merely huge.
+-- The quotient and remainder of a * b / c, for c below 2^46. A double holds only 53 bits, so a
+-- large product is built up six bits at a time. A quotient beyond 2^53 is merely huge.
 local function scale(a, b, c)
   local product = a * b
   if product < 2 ^ 52 then
@@ -31,9 +31,9 @@ local function scale(a, b, c)
   return whole + quotient, rest
 end
 
--- Each algorithm has the methods of struct algorithm_methods. `c` is a counter and `k` a check, whose
--- `detail` is a refund's time of charge, a lease, or a queue's longest delay. An algorithm's methods
--- are made only in a call that needs them.
+-- Each algorithm has the methods of struct algorithm_methods. `c` is a counter and `k` a check,
+-- whose `detail` is a refund's time of charge, a lease, or a queue's longest delay. An algorithm's
+-- methods are made only in a call that needs them.
 local algorithms = {}
 
 local function amount_used(c)
@@ -299,24 +299,39 @@ end
 local MAKERS = {[0] = bucket, bucket, fixed_window, sliding_log, sliding_counter, quota, leases}
 
 -- All keys are read before the first decision, and those that changed are written after the last.
-local values, expiries, changed = {}, {}, {}
+local values, expiries = {}, {}
 for first = 1, #KEYS, 1000 do
-  for i, value in ipairs(redis.call('MGET', unpack(KEYS, first, min(first + 999, #KEYS)))) do
-    values[KEYS[first + i - 1]] = value
+  local keys = KEYS
+  local found = redis.call('MGET', unpack(keys, first, min(first + 999, #keys)))
+  for i = 1, #found do
+    values[keys[first + i - 1]] = found[i]
   end
+end
+
+local function is_counter(value)
+  return #value >= HEAD_SIZE and (#value - HEAD_SIZE) % ENTRY_SIZE == 0
+end
+
+-- A key outlives its usage a little, and a slower rate must not bring that back.
+local function read_counter(c, value)
+  if value then
+    c.stamp, c.amount, c.extra, c.ban, c.ends = unpack_from(HEAD, value)
+    c.ring = #value > HEAD_SIZE and value:sub(HEAD_SIZE + 1) or ''
+  end
+  if not value or c.ends <= now then
+    c.stamp, c.amount, c.extra, c.ban, c.ends, c.ring = now, 0, 0, 0, 0, ''
+  end
+  return c
 end
 
 local function open(k)
   local value = values[k.key]
-  if not value or k.operation == RESET and (#value - HEAD_SIZE) % ENTRY_SIZE ~= 0 then
-    return {stamp = now, amount = 0, extra = 0, ban = 0, ends = 0, ring = '', is_changed = value}
-  end
-  if #value < HEAD_SIZE or (#value - HEAD_SIZE) % ENTRY_SIZE ~= 0 then
+  local is_foreign = value and not is_counter(value)
+  if is_foreign and k.operation ~= RESET then
     error('the key ' .. k.key .. ' holds something else than a counter', 0)
   end
-  local stamp, amount, extra, ban, ends = unpack_from(HEAD, value)
-  return {stamp = stamp, amount = amount, extra = extra, ban = ban, ends = ends,
-          ring = #value > HEAD_SIZE and value:sub(HEAD_SIZE + 1) or '', is_changed = false}
+  return read_counter({stamp = 0, amount = 0, extra = 0, ban = 0, ends = 0, ring = '', new_end = 0,
+                       is_changed = is_foreign}, not is_foreign and value)
 end
 
 local function advance(c, k)
@@ -386,17 +401,14 @@ local function conclude(c, k, passes)
   -- A refusal is written only under a new rate, so that the key lives as long as that needs.
   c.is_changed = c.is_changed or is_refused and c.ends ~= at + reset
   c.new_end = reset > 0 and at + reset or 0
-  return pack('<Bdddddddd', k.has_spent and 1 or 0, remaining, k.wait, reset, passes and k.delay or 0,
-              at, c.ban, amount, extra)
+  return pack('<Bdddddddd', k.has_spent and 1 or 0, remaining, k.wait, reset,
+              passes and k.delay or 0, at, c.ban, amount, extra)
 end
 
 local function save(c, key)
   c.is_changed = false
   if c.new_end == 0 and not values[key] then
     return
-  end
-  if not expiries[key] then
-    changed[#changed + 1] = key
   end
   expiries[key] = c.new_end
   values[key] = c.new_end > 0 and pack(HEAD, c.stamp, c.amount, c.extra, c.ban, c.new_end) .. c.ring
@@ -429,7 +441,7 @@ local function decide(checks, count, passes)
       apply(k.counter, k)
     end
   end
-  local answer = '+'
+  local answer = ''
   for i = 1, count do
     answer = answer .. conclude(checks[i].counter, checks[i], passes)
   end
@@ -441,14 +453,61 @@ local function decide(checks, count, passes)
   return answer
 end
 
-local input, at, key_index = ARGV[1], 1, 0
+-- What decide() does for a take that stands alone and passes, at a fraction of the cost. It returns
+-- the new head, from which the node works out the verdict; or nothing, and has changed nothing.
+local scratch = {}
+local function take_quickly(k, key)
+  local value, algorithm = values[key], k.algorithm
+  if value and #value ~= HEAD_SIZE and not is_counter(value) then
+    return
+  end
+  local c = read_counter(scratch, value)
+  if c.ban > 0 or c.stamp > now then
+    return
+  end
+  algorithm.age(c, k, now)
+  c.stamp = now
+  if algorithm.used(c, k) + k.cost > k.capacity then
+    return
+  end
+  algorithm.add(c, k)
+  local ends = now + algorithm.wait(c, k, 0)
+  local head = pack(HEAD, now, c.amount, c.extra, 0, ends)
+  values[key], expiries[key] = c.ring == '' and head or head .. c.ring, ends
+  return head
+end
+
+-- The same for a token bucket whose level fits in a double.
+local function take_token(k, key)
+  local value, period, count, level = values[key], k.period, k.count, 0
+  if value then
+    if #value ~= HEAD_SIZE then
+      return
+    end
+    local stamp, amount, extra, ban, ends = unpack_from(HEAD, value)
+    if ban > 0 or stamp > now or amount > k.capacity or extra >= period then
+      return
+    end
+    level = ends > now and amount * period + extra - count * (now - stamp) or 0
+  end
+  level = (level > 0 and level or 0) + k.cost * period
+  if level > k.capacity * period then
+    return
+  end
+  local extra, rounded_up = level % period, level + count - 1
+  local ends = now + (rounded_up - rounded_up % count) / count
+  value = pack(HEAD, now, (level - extra) / period, extra, 0, ends)
+  values[key], expiries[key] = value, ends
+  return value
+end
+
+local input, at = ARGV[1], 1
 
 local function read_check(k)
   local shadow
   k.operation, k.kind, shadow, k.count, k.capacity, k.period, k.cost, k.ban, k.detail, at =
       unpack_from('<BBBdddddd', input, at)
-  key_index = key_index + 1
-  k.key, k.is_shadow = KEYS[key_index], shadow == 1
+  k.is_shadow = shadow == 1
   algorithms[k.kind] = algorithms[k.kind] or MAKERS[k.kind]()
   k.algorithm = algorithms[k.kind]
   if k.kind == QUOTA then
@@ -462,23 +521,47 @@ local function read_check(k)
   end
 end
 
-local answers, checks = {pack('<d', now)}, {}
+local function shortcut_for(k)
+  if k.operation ~= TAKE or k.cost == 0 or k.kind == LEAKY_BUCKET or k.kind == IN_FLIGHT
+      or k.kind == QUOTA and not k.ends then
+    return
+  end
+  return k.kind == TOKEN_BUCKET and k.capacity * k.period < 2 ^ 51 and take_token or take_quickly
+end
+
+local answers, size, checks, keys, key_count = {pack('<d', now)}, 1, {}, KEYS, 0
 while at <= #input do
-  local count, may_pass
-  count, may_pass, at = unpack_from('<I4B', input, at)
+  local repeats, count, may_pass
+  repeats, count, may_pass, at = unpack_from('<BI4B', input, at)
   for i = 1, count do
     checks[i] = checks[i] or {}
     read_check(checks[i])
   end
-  local is_answered, answer = pcall(decide, checks, count, may_pass == 1)
-  answers[#answers + 1] = is_answered and answer or '-' .. pack('s', (tostring(answer):gsub('%z', '')))
+  local shortcut = count == 1 and may_pass == 1 and shortcut_for(checks[1])
+  for _ = 0, repeats do
+    local kind, answer = '=', shortcut and shortcut(checks[1], keys[key_count + 1])
+    if not answer then
+      for i = 1, count do
+        checks[i].key = keys[key_count + i]
+      end
+      kind, answer = pcall(decide, checks, count, may_pass == 1)
+      answer = kind and answer or pack('s', (tostring(answer):gsub('%z', '')))
+      kind = kind and '+' or '-'
+    end
+    answers[size + 1], answers[size + 2] = kind, answer
+    size, key_count = size + 2, key_count + count
+  end
 end
 
-for _, key in ipairs(changed) do
+-- A busy client's key is then seldom made anew, and many keys share one text for their expiry.
+local call, texts = redis.call, {}
+for key, ends in pairs(expiries) do
+  local second = ends - ends % SECOND + SECOND
   if values[key] then
-    redis.call('SET', key, values[key], 'PXAT', string.format('%d', expiries[key] / 1000 + 1))
+    texts[second] = texts[second] or string.format('%d', second / 1000)
+    call('SET', key, values[key], 'PXAT', texts[second])
   else
-    redis.call('DEL', key)
+    call('DEL', key)
   end
 end
 return table.concat(answers)

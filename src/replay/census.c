@@ -142,21 +142,8 @@ static void add_visit(struct census *census, const char *name, const struct visi
     meter_add(&visits->minute, LG_MINUTE, census->last_us);
 }
 
-static guint hash_visitor(gconstpointer visitor) {
-    struct span client = ((const struct visitor *)visitor)->client;
-    guint hash = 0;
-    for (size_t i = 0; i < client.size; i++)
-        hash = hash * 16777619 ^ (unsigned char)client.data[i];
-    return hash;
-}
-
-static gboolean visitors_equal(gconstpointer a, gconstpointer b) {
-    return span_equal(((const struct visitor *)a)->client, ((const struct visitor *)b)->client);
-}
-
 static struct visitor *visitor_of(struct census *census, struct span client) {
-    struct visitor *visitor =
-        g_hash_table_lookup(census->visitors, &(struct visitor){.client = client});
+    struct visitor *visitor = g_hash_table_lookup(census->visitors, &client);
     if (!visitor) {
         visitor = POOL_NEW(census->pool, struct visitor, 1);
         visitor->client = (struct span){pool_copy(census->pool, client), client.size};
@@ -168,7 +155,7 @@ static struct visitor *visitor_of(struct census *census, struct span client) {
 void census_take(struct census *census, const struct policy *policy, struct logs *logs) {
     *census = (struct census){
         .pool = pool_new(),
-        .visitors = g_hash_table_new(hash_visitor, visitors_equal),
+        .visitors = g_hash_table_new(span_key_hash, span_keys_equal),
         .endpoints = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_endpoint)};
     struct ranges private = ranges_of(census->pool, PRIVATE_RANGES);
     struct ranges cloudflare = ranges_of(census->pool, CLOUDFLARE_RANGES);

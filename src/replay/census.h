@@ -19,7 +19,7 @@ enum measure {
 };
 
 struct visitor {
-    struct span client;
+    struct span client; /* first, since it is the key */
     uint64_t requests;
     struct meter meters[MEASURES];
     bool floods; /* for the census's user to set */

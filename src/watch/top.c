@@ -16,18 +16,21 @@
 #define WEIGHT_OF_A_BAN 100
 
 struct entry {
-    uint64_t id;
     int64_t minute;
     int64_t banned_until_us;
     struct top_client *client; /* from the first refusal on */
     uint32_t counts[TOP_MINUTES][RULE_RESULTS];
 };
 
+/* An allowed request of a client who was never refused touches only this, and no entry. */
 struct set {
     _Alignas(64) pthread_mutex_t lock;
     uint32_t tags[WAYS];
     unsigned char refused; /* a bit for each way */
+    unsigned char in_use;  /* likewise: its entry holds something */
     unsigned char hand;
+    uint32_t allowed[WAYS]; /* in `minute`, and not yet in the entry */
+    int64_t minute;
 };
 
 struct top {
@@ -48,13 +51,18 @@ struct top *top_new(void) {
 }
 
 static void forget(struct top *top, size_t index, unsigned way) {
+    struct set *set = &top->sets[index];
     struct entry *entry = &top->entries[index][way];
+    set->allowed[way] = 0;
+    if (!(set->in_use >> way & 1))
+        return;
     if (entry->client) {
         top->name_bytes -= entry->client->size;
         g_free(entry->client);
     }
     *entry = (struct entry){0};
-    top->sets[index].refused &= (unsigned char)~(1U << way);
+    set->refused &= (unsigned char)~(1U << way);
+    set->in_use &= (unsigned char)~(1U << way);
 }
 
 void top_free(struct top *top) {
@@ -69,6 +77,23 @@ static void age(struct entry *entry, int64_t now_us) {
     for (int64_t past = MAX(entry->minute, minute - TOP_MINUTES); past < minute; past++)
         memset(entry->counts[(past + 1) % TOP_MINUTES], 0, sizeof *entry->counts);
     entry->minute = MAX(entry->minute, minute);
+}
+
+static struct entry *open_entry(struct top *top, size_t index, unsigned way) {
+    struct set *set = &top->sets[index];
+    struct entry *entry = &top->entries[index][way];
+    age(entry, set->minute * LG_MINUTE);
+    entry->counts[entry->minute % TOP_MINUTES][RESULT_ALLOWED] += set->allowed[way];
+    set->allowed[way] = 0;
+    set->in_use |= (unsigned char)(1U << way);
+    return entry;
+}
+
+static void turn_minute(struct top *top, size_t index, int64_t minute) {
+    for (unsigned way = 0; way < WAYS; way++)
+        if (top->sets[index].allowed[way] > 0)
+            open_entry(top, index, way);
+    top->sets[index].minute = minute;
 }
 
 static uint64_t count_of(const struct entry *entry, enum result result) {
@@ -135,16 +160,21 @@ void top_note(struct top *top, uint64_t rule, const struct check *check, enum re
     int64_t banned_us = check->verdict.banned_us;
     uint64_t weight = banned_us > 0 ? WEIGHT_OF_A_BAN
                                     : result == RESULT_REFUSED || result == RESULT_SHADOW_REFUSED;
+    __builtin_prefetch(&set->minute, 1);
     pthread_mutex_lock(&set->lock);
-    unsigned way = 0;
-    while (way < WAYS && (set->tags[way] != tag || top->entries[index][way].id != id))
-        way++;
+    if (now_us / LG_MINUTE > set->minute)
+        turn_minute(top, index, now_us / LG_MINUTE);
+    unsigned way = WAYS;
+    for (unsigned i = 0; i < WAYS; i++)
+        way = set->tags[i] == tag ? i : way;
     if (way == WAYS && (weight > 0 || result == RESULT_ALLOWED))
         way = make_place(top, index, weight, now_us);
-    if (way < WAYS) {
-        struct entry *entry = &top->entries[index][way];
+    if (way < WAYS)
         set->tags[way] = tag;
-        entry->id = id;
+    if (way < WAYS && weight == 0 && !(set->refused >> way & 1)) {
+        set->allowed[way] += result == RESULT_ALLOWED;
+    } else if (way < WAYS) {
+        struct entry *entry = open_entry(top, index, way);
         age(entry, now_us);
         if (result != RESULT_NONE)
             entry->counts[entry->minute % TOP_MINUTES][result]++;

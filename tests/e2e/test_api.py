@@ -272,3 +272,17 @@ def test_the_openapi_document_describes_the_server(serve):
         "X-Forwarded-Uri": "/daily", "Lifeguard-Token": token}).status
         for query, token in [("", "t"), ("", "t"), ("?deny=403", "t"), ("", "x")]]
     assert statuses == [200, 429, 403, 401] and set(map(str, statuses)) <= set(auth)
+
+
+@pytest.mark.parametrize("body, status, remaining", [
+    ('{"rule":"r","key":"k"}', 200, 8), ('{ "cost": 3, "key": "k", "rule": "r" }\n', 200, 6),
+    ('{"rule":"r","key":"\\u006b"}', 200, 8), ('{"rule":"r","key":"k","cost":2 }', 200, 7),
+    ('{"rule":"r","key":"k","cost":02}', 400, None), ('{"rule":"r","key":"k",}', 400, None),
+    ('{"rule":"r","key":"k","key":"k"}', 400, None), ('{"rule":"r","key":"k"}x', 400, None),
+    ('{"rule":"r","key":"k","cost":1,"cost":1}', 400, None), ('{"rule":"r","key":"k', 400, None),
+])
+def test_a_body_means_the_same_however_it_is_spelled(service, body, status, remaining):
+    node = service("rules: [{name: r, key: given, limit: 10/hour}]")
+    node.call("check", "r", ["k"])
+    answer = node.post("/v1/check", body)
+    assert (answer.status, answer.json().get("remaining")) == (status, remaining)

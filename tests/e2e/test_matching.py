@@ -173,3 +173,16 @@ def test_a_proxy_on_a_unix_socket_is_trusted(serve, tmp_path, app):
     assert app.requests[0]["X-Forwarded-For"] == "192.0.2.1"
     gateway.stop()
     assert not (tmp_path / "s").exists()
+
+
+def test_among_many_rules_exactly_those_that_fit_apply(serve):
+    patterns = ["/**", "/a/**", "/a/{id}", "/a/*/c", "/a/b*/c", "/**/c", "/a/b/c", "/a/b", "/b/**",
+                "/1/2/3/4/5/6/7/8/9", "/1/2/3/4/5/6/7/8/x", *(f"/filler/{i}" for i in range(120))]
+    gateway = serve("headers: [ietf-10]\nrules:\n" + "".join(
+        f"- {{name: r{i}, match: {{path: '{path}'}}, limit: 9/s}}\n"
+        for i, path in enumerate(patterns)))
+    for path, fitting in [("/", [0]), ("/a/b/c", [0, 1, 3, 4, 5, 6]), ("/a/b", [0, 1, 2, 7]),
+                          ("/a/../b", [0, 1, 8]), ("/1/2/3/4/5/6/7/8/9", [0, 9]),
+                          ("/filler/119", [0, 130])]:
+        items = gateway.request(path)["RateLimit"].split(", ")
+        assert [item.split('"')[1] for item in items] == [f"r{i}" for i in fitting], path

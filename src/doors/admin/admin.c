@@ -99,7 +99,9 @@ static bool is_from_this_machine(const struct http_exchange *exchange) {
 }
 
 static enum step read_request(struct admin_visit *visit) {
-    enum step step = web_read_json(&visit->body, &visit->exchange, &visit->request);
+    enum step step = whole_body_read(&visit->body, &visit->exchange);
+    if (step == STEP_DONE)
+        web_parse_json(&visit->body, &visit->exchange, &visit->request);
     return visit->request ? visit->route->serve(visit) : step;
 }
 

@@ -39,12 +39,19 @@ static struct span path_of(const struct call *call) {
 }
 
 static enum step read_body(struct call *call) {
-    json_auto_t *root = NULL;
-    enum step step = web_read_json(&call->body, &call->exchange, &root);
-    if (!root)
+    enum step step = whole_body_read(&call->body, &call->exchange);
+    if (step != STEP_DONE)
         return step;
-    return span_equal(path_of(call), SPAN("/json")) ? serve_envoy_json(call, root)
-                                                    : serve_checks(call, root);
+    bool is_envoy = span_equal(path_of(call), SPAN("/json"));
+    struct plain_check plain;
+    if (!is_envoy && call->exchange.request.is_complete && !call->body.is_too_large &&
+        plain_check_read(buffer_span(&call->body.bytes), &plain))
+        return serve_plain_check(call, &plain);
+    json_auto_t *root = NULL;
+    web_parse_json(&call->body, &call->exchange, &root);
+    if (!root)
+        return STEP_DONE;
+    return is_envoy ? serve_envoy_json(call, root) : serve_checks(call, root);
 }
 
 static bool find_operation(struct call *call, struct span path) {

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "doors/answer.h"
+#include "doors/api/plain_check.h"
 #include "doors/web.h"
 #include "engine/envoy.h"
 
@@ -45,6 +46,7 @@ enum step call_refuse(struct call *call, struct rejection error);
 
 /* The routes. */
 enum step serve_checks(struct call *call, json_t *root);
+enum step serve_plain_check(struct call *call, const struct plain_check *plain);
 enum step serve_envoy_json(struct call *call, json_t *root);
 call_step serve_forward_auth;
 

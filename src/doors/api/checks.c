@@ -30,9 +30,27 @@ static const char *read_members(const json_t *object, struct question *question,
     return NULL;
 }
 
-/* Returns false after answering. */
-static bool ask(struct call *call, json_t *object) {
-    const struct policy *policy = call->edition->policy;
+/* These two return false after answering. `fault` may be NULL. */
+static bool ask(struct call *call, struct span rule, struct question *question, const char *fault) {
+    question->rule = policy_rule(call->edition->policy, rule);
+    if (!question->rule) {
+        web_refuse(&call->exchange, 404, "unknown_rule", "The policy has no rule named '%.*s'.",
+                   SPAN_ARGS(span_first(rule, MAX_RULE_NAME)));
+        return false;
+    }
+    struct decision *decision = call_decision(call);
+    size_t checks_before = decision->call.count;
+    struct rejection rejection =
+        fault ? (struct rejection){400, "bad_request", fault} : decision_ask(decision, question);
+    if (rejection.status) {
+        call_refuse(call, rejection);
+        return false;
+    }
+    call->unlimited |= (uint64_t)(decision->call.count == checks_before) << call->questions++;
+    return true;
+}
+
+static bool ask_object(struct call *call, json_t *object) {
     const json_t *name = json_object_get(object, "rule");
     const char *unknown =
         json_unknown_member(object, WORDS("rule", "key", "cost", "plan", "at", "lease"));
@@ -45,25 +63,8 @@ static bool ask(struct call *call, json_t *object) {
         return false;
     }
     struct key_texts texts;
-    struct question question = {.operation = call->operation,
-                                .rule = policy_rule(policy, json_span(name)),
-                                .cost = RULES_OWN_COST};
-    if (!question.rule) {
-        web_refuse(&call->exchange, 404, "unknown_rule", "The policy has no rule named '%.64s'.",
-                   json_string_value(name));
-        return false;
-    }
-    struct decision *decision = call_decision(call);
-    size_t checks_before = decision->call.count;
-    const char *fault = read_members(object, &question, &texts);
-    struct rejection rejection =
-        fault ? (struct rejection){400, "bad_request", fault} : decision_ask(decision, &question);
-    if (rejection.status) {
-        call_refuse(call, rejection);
-        return false;
-    }
-    call->unlimited |= (uint64_t)(decision->call.count == checks_before) << call->questions++;
-    return true;
+    struct question question = {.operation = call->operation, .cost = RULES_OWN_COST};
+    return ask(call, json_span(name), &question, read_members(object, &question, &texts));
 }
 
 static void add_body(struct buffer *out, struct call *call, bool has_leases) {
@@ -107,17 +108,31 @@ static enum step answer(struct call *call) {
     return STEP_DONE;
 }
 
+static void begin(struct call *call, bool is_list) {
+    call->is_list = is_list;
+    call->questions = call->unlimited = 0;
+    decision_begin(call_decision(call), call_engine(call), call->edition->policy);
+}
+
+enum step serve_plain_check(struct call *call, const struct plain_check *plain) {
+    struct question question = {.operation = call->operation,
+                                .key = &plain->key,
+                                .key_size = 1,
+                                .cost = plain->cost,
+                                .charged_at_us = LG_ANY_TIME};
+    begin(call, false);
+    return ask(call, plain->rule, &question, NULL) ? call_decide(call, answer) : STEP_DONE;
+}
+
 enum step serve_checks(struct call *call, json_t *root) {
     json_t *list = json_object_get(root, "checks");
     size_t count = list ? json_array_size(list) : 1;
     if (list && (json_object_size(root) > 1 || count == 0 || count > MAX_CHECKS_IN_A_CALL))
         return web_refuse(&call->exchange, 400, "bad_request",
                           "'checks' stands alone, and is a list of 1 to 64 checks.");
-    call->is_list = list;
-    call->questions = call->unlimited = 0;
-    decision_begin(call_decision(call), call_engine(call), call->edition->policy);
+    begin(call, list);
     for (size_t i = 0; i < count; i++)
-        if (!ask(call, list ? json_array_get(list, i) : root))
+        if (!ask_object(call, list ? json_array_get(list, i) : root))
             return STEP_DONE;
     return call_decide(call, answer);
 }

@@ -1,0 +1,88 @@
+#include "policy/shortlist.h"
+
+#define MAX_DEPTH 8
+
+/* A pattern hangs where its segments lead, as far as its first **. */
+struct path_tree {
+    struct span segment; /* first, since it is the key */
+    GHashTable *literals;
+    struct path_tree *any; /* for a capture or a wildcard */
+    struct shortlist *rules;
+};
+
+static struct path_tree *any_child(struct pool *pool, struct path_tree *tree) {
+    if (!tree->any)
+        tree->any = POOL_NEW(pool, struct path_tree, 1);
+    return tree->any;
+}
+
+static struct path_tree *literal_child(struct pool *pool, struct path_tree *tree,
+                                       struct span segment) {
+    if (!tree->literals)
+        tree->literals = pool_new_table(pool, span_key_hash, span_keys_equal);
+    struct path_tree *child = g_hash_table_lookup(tree->literals, &segment);
+    if (!child) {
+        child = POOL_NEW(pool, struct path_tree, 1);
+        child->segment = segment;
+        g_hash_table_add(tree->literals, child);
+    }
+    return child;
+}
+
+static struct path_tree *place_of(struct pool *pool, struct path_tree *tree,
+                                  const struct path_pattern *pattern) {
+    size_t depth = 0;
+    for (struct span rest = pattern->prefix; rest.size > 0 && depth < MAX_DEPTH; depth++)
+        tree = literal_child(pool, tree, reading_cut_segment(&rest));
+    for (size_t i = 0; i < pattern->segment_count && depth < MAX_DEPTH; i++, depth++) {
+        const struct pattern_segment *segment = &pattern->segments[i];
+        if (segment->kind == SEGMENT_ANY_DEPTH)
+            break;
+        tree = segment->kind == SEGMENT_LITERAL ? literal_child(pool, tree, segment->text)
+                                                : any_child(pool, tree);
+    }
+    return tree;
+}
+
+static void hang(struct pool *pool, struct path_tree *place, size_t rule) {
+    if (!place->rules)
+        place->rules = POOL_NEW(pool, struct shortlist, 1);
+    place->rules->words[rule / 64] |= UINT64_C(1) << rule % 64;
+}
+
+struct path_tree *path_tree_new(struct pool *pool, const struct rule *rules, size_t count) {
+    struct path_tree *root = POOL_NEW(pool, struct path_tree, 1);
+    for (size_t rule = 0; rule < count; rule++) {
+        struct conditions match = rules[rule].match;
+        if (match.count == 0)
+            hang(pool, root, rule);
+        for (const struct condition *each = match.items; each < match.items + match.count; each++) {
+            if (each->path_count == 0)
+                hang(pool, root, rule);
+            for (size_t i = 0; i < each->path_count; i++)
+                hang(pool, place_of(pool, root, &each->paths[i]), rule);
+        }
+    }
+    return root;
+}
+
+static void gather(const struct path_tree *tree, struct span rest, struct shortlist *found) {
+    for (size_t i = 0; tree->rules && i < G_N_ELEMENTS(found->words); i++)
+        found->words[i] |= tree->rules->words[i];
+    if (rest.size == 0 || !(tree->literals || tree->any))
+        return;
+    struct span segment = reading_cut_segment(&rest);
+    const struct path_tree *child =
+        tree->literals ? g_hash_table_lookup(tree->literals, &segment) : NULL;
+    if (child)
+        gather(child, rest, found);
+    if (tree->any)
+        gather(tree->any, rest, found);
+}
+
+struct shortlist path_tree_search(const struct path_tree *tree, const struct readings *readings) {
+    struct shortlist found = {0};
+    for (size_t i = 0; i < readings->count; i++)
+        gather(tree, reading_at(readings, i), &found);
+    return found;
+}
