@@ -29,7 +29,7 @@ extern "C" {
 #define LG_API __attribute__((visibility("default")))
 
 /* The version of this header. lg_version() gives that of the library in use. */
-#define LG_VERSION "0.1.0"
+#define LG_VERSION "1.0.0"
 
 #define LG_MILLISECOND INT64_C(1000)
 #define LG_SECOND (1000 * LG_MILLISECOND)

@@ -16,6 +16,8 @@ endfunction()
 
 unit_test(library/api lifeguard::shared)
 unit_test(library/faults lifeguard::static)
+unit_test(library/scarcity lifeguard::static
+          -Wl,--wrap=malloc,--wrap=aligned_alloc,--wrap=free,--wrap=mmap,--wrap=munmap)
 unit_test(library/threads lifeguard::static Threads::Threads)
 unit_test(memory/table lg_library)
 unit_test(memory/siphash lg_library)

@@ -51,6 +51,9 @@ static void on_probe_answered(struct awaited *probe, const redisReply *reply) {
     bool is_redirected = is_error && (error_is(text, "MOVED") || error_is(text, "ASK"));
     if (is_redirected && client->settings->topology != REDIS_CLUSTER) {
         server_start_over(server, SERVER_DOWN, "it is part of a Cluster; list it under 'cluster'");
+    } else if (is_error && strstr(text.data, "unauthenticated")) {
+        /* The script is longer than Redis takes from a stranger. */
+        server_start_over(server, SERVER_DOWN, "NOAUTH it wants a password; put one in its URL");
     } else if (is_error && !is_redirected) {
         server_start_over(server, SERVER_DOWN, text.data);
     } else if (!is_error && !calls_take_time(server, &text)) {

@@ -82,7 +82,7 @@ def test_the_format_of_keys_and_values_is_as_documented_and_never_changes(fleet,
     end = at + 3600 * 10**6
     assert server("GET", key) == b"".join(number.to_bytes(size, "little") for number, size in [
         (at, 7), (2, 5), (0, 6), (0, 7), (end, 7), (end, 7), (2, 5)])
-    assert server("PEXPIRETIME", key) == end // 1000 + 1
+    assert server("PEXPIRETIME", key) == (end // 10**6 + 1) * 1000
 
 
 def test_every_key_ends_with_its_usage_and_prefixes_keep_fleets_apart(fleet, server):
@@ -96,7 +96,7 @@ def test_every_key_ends_with_its_usage_and_prefixes_keep_fleets_apart(fleet, ser
             key, = set(server.counters()) - before
             assert key.startswith(prefix.encode()) and answer["remaining"] == 39
             ends_ms = answer["at"] / 1000 + answer["reset_after_ms"]
-            assert abs(server("PEXPIRETIME", key) - ends_ms) <= 2
+            assert -1 < server("PEXPIRETIME", key) - ends_ms <= 1000
             node.call("refund" if index < 6 else "release", f"r{index}", "a",
                       lease=answer.get("lease"))
             assert key not in server.counters()

@@ -31,10 +31,10 @@ def policy_text(text, upstream="demo", store=""):
 
 
 class Gateway:
-    def __init__(self, arguments, log_path, env=None, wrapper=()):
+    def __init__(self, arguments, log_path, env=None, wrapper=(), program=PROGRAM):
         self.log_path = log_path
         with open(log_path, "w") as log:
-            self.process = subprocess.Popen([*wrapper, PROGRAM, "serve", *map(str, arguments)],
+            self.process = subprocess.Popen([*wrapper, program, "serve", *map(str, arguments)],
                                             stderr=log, env={**os.environ, **(env or {})})
         self.await_log("ready, with")
         addresses = dict(re.findall(r"(\w+) listening on (?:\w+://)?(\S+)", self.log))

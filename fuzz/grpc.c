@@ -1,0 +1,8 @@
+/* HTTP/2 frames, gRPC framing and messages. */
+#include "doors/grpc/grpc.h"
+
+#include "support.h"
+
+void fuzz(struct span input) {
+    converse(&GRPC_DOOR, input);
+}

@@ -1,0 +1,24 @@
+/* Lines of access logs, as far as the policy's view of each request. */
+#include "logs/parser.h"
+#include "support.h"
+
+void fuzz(struct span input) {
+    g_autofree struct parser *parser = g_new0(struct parser, 1);
+    struct engine *engine = engine_new(NULL, NULL, 0);
+    struct decision decision = {0};
+    while (input.size > 0) {
+        const char *problem;
+        if (parser_read(parser, span_cut(&input, '\n'), &problem) != LINE_ENTRY)
+            continue;
+        g_autofree struct log_entry *entry = entry_copy(&parser->entry);
+        g_assert_true(entry->time_us >= 0 && entry->time_us <= MAX_TIME &&
+                      entry->status < STATUS_LIMIT);
+        struct logged logged;
+        struct request request = entry_request(entry, &logged);
+        if (!entry_is_call(entry))
+            engine_match(engine, fuzz_policy(), &request, &decision);
+    }
+    decision_free(&decision);
+    engine_free(engine);
+    parser_clear(parser);
+}

@@ -1,0 +1,14 @@
+/* Stands in for libFuzzer, and gives the target each file that is named. */
+#include "support.h"
+
+int main(int argc, char **argv) {
+    for (int i = 1; i < argc; i++) {
+        g_autofree char *content = NULL;
+        gsize size;
+        g_assert_true(g_file_get_contents(argv[i], &content, &size, NULL));
+        /* Without the NUL, so that a read past the end is caught. */
+        g_autofree uint8_t *exact = g_memdup2(content, size);
+        LLVMFuzzerTestOneInput(exact, size);
+    }
+    return argc < 2;
+}

@@ -1,0 +1,8 @@
+/* Commands in the Redis protocol. */
+#include "doors/resp/resp.h"
+
+#include "support.h"
+
+void fuzz(struct span input) {
+    converse(&RESP_DOOR, input);
+}

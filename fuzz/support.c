@@ -1,0 +1,76 @@
+#include "support.h"
+
+#include <sodium.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "engine/memory_store.h"
+
+static struct memory_store memory;
+static struct traffic traffic;
+static struct station station = {.traffic = &traffic};
+static struct door *door;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    g_assert_true(sodium_init() >= 0);
+    fuzz(size ? (struct span){(const char *)data, size} : SPAN(""));
+    return 0;
+}
+
+struct policy *fuzz_policy(void) {
+    static struct policy *policy;
+    g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
+    if (!policy && !(policy = policy_load(FUZZ_FOLDER "/policy.yaml", errors, NULL)))
+        g_error("%s", (char *)errors->pdata[0]);
+    return policy;
+}
+
+struct caller_side {
+    struct chore turn;
+    int fd;
+    struct span unsent;
+    size_t piece;
+};
+
+static void take_turn(struct chore *turn) {
+    struct caller_side *side = (struct caller_side *)turn;
+    struct span piece = span_first(side->unsent, side->piece);
+    ssize_t sent = send(side->fd, piece.data, piece.size, MSG_NOSIGNAL);
+    side->unsent = span_after(side->unsent, (size_t)MAX(sent, 0));
+    if (side->unsent.size == 0)
+        shutdown(side->fd, SHUT_WR);
+    char answer[4096];
+    while (recv(side->fd, answer, sizeof answer, 0) > 0) {
+    }
+    if (traffic.connections > 0)
+        chore_ask(station.loop, turn);
+    else
+        loop_stop(station.loop);
+}
+
+static void open_door(const struct door_type *type) {
+    struct monitor *monitor = monitor_new(1);
+    monitor_adopt(monitor, fuzz_policy());
+    g_assert_true(log_writer_open(monitor->log, "/dev/null"));
+    g_assert_true(memory_store_open(&memory, TABLE_MIN_CAP) == LG_OK);
+    station.loop = loop_new();
+    station.engine = engine_new(&memory.store, monitor, 0);
+    station_set_policy(&station, fuzz_policy());
+    door = type->open(&station);
+    type->configure(door);
+}
+
+void converse(const struct door_type *type, struct span input) {
+    if (!door)
+        open_door(type);
+    int ends[2];
+    g_assert_true(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    traffic.connections++;
+    type->accept(door, ends[0], &(union endpoint){.any.sa_family = AF_UNIX}, NULL);
+    struct caller_side side = {
+        {.run = take_turn}, ends[1], input, input.size / (1 + input.size % 5) + 1};
+    chore_ask(station.loop, &side.turn);
+    loop_run(station.loop);
+    close(ends[1]);
+    g_assert_true(station.edition->pins == 1);
+}
