@@ -52,7 +52,6 @@ static void open_door(const struct door_type *type) {
     struct monitor *monitor = monitor_new(1);
     monitor_adopt(monitor, fuzz_policy());
     g_assert_true(log_writer_open(monitor->log, "/dev/null"));
-    g_assert_true(memory_store_open(&memory, TABLE_MIN_CAP) == LG_OK);
     station.loop = loop_new();
     station.engine = engine_new(&memory.store, monitor, 0);
     station_set_policy(&station, fuzz_policy());
@@ -63,6 +62,7 @@ static void open_door(const struct door_type *type) {
 void converse(const struct door_type *type, struct span input) {
     if (!door)
         open_door(type);
+    g_assert_true(memory_store_open(&memory, TABLE_MIN_CAP) == LG_OK);
     int ends[2];
     g_assert_true(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     traffic.connections++;
@@ -72,5 +72,6 @@ void converse(const struct door_type *type, struct span input) {
     chore_ask(station.loop, &side.turn);
     loop_run(station.loop);
     close(ends[1]);
+    memory_store_close(&memory);
     g_assert_true(station.edition->pins == 1);
 }

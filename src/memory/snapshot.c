@@ -15,6 +15,8 @@ enum { ID, DETAILS, STAMP, LIFE, AMOUNT, EXTRA, RECORD_WORDS };
 #define ALGORITHM_SHIFT 24
 #define SHARE_SHIFT 32
 #define WHOLE_SHARE 2147483648.0F
+/* A power of two, so that a valid life stays valid when the table rounds it up. */
+#define LONGEST_LIFE (UINT64_C(1) << 53)
 
 _Static_assert(SNAPSHOT_KEY_SIZE == sizeof((struct table *)0)->hash_key, "the whole key is saved");
 
@@ -143,7 +145,7 @@ static bool record_is_valid(const unsigned char *record, size_t available) {
     uint64_t details = word_at(record, DETAILS);
     if (word_at(record, ID) == 0 || (details & 0xffffff) >> SLOT_TAG_BITS ||
         (float)(details >> SHARE_SHIFT) > WHOLE_SHARE || word_at(record, STAMP) > MAX_TIME ||
-        word_at(record, LIFE) > 2 * MAX_DRAIN_TIME || amount > LG_MAX_AMOUNT ||
+        word_at(record, LIFE) > LONGEST_LIFE || amount > LG_MAX_AMOUNT ||
         extra >> COUNTER_EXTRA_BITS)
         return false;
     switch (algorithm_of(record)) {

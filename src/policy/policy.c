@@ -102,9 +102,10 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
     rule_complete_foreign(&policy->throttle, "CL.THROTTLE", "throttle");
     policy->envoy = envoy_config_read(reader, node_get(root, "grpc"), policy->all_in_shadow);
     list_all_rules(policy);
-    policy->rules_by_path = path_tree_new(reader->pool, policy->rules, policy->rule_count);
-    if (reader->error_count == 0)
+    if (reader->error_count == 0) {
+        policy->rules_by_path = path_tree_new(reader->pool, policy->rules, policy->rule_count);
         disclosure_prepare(policy);
+    }
     for (size_t i = 0; root->kind == NODE_MAP && i < root->count; i++)
         if (strcmp(node_key(root, i)->text, "rules") != 0)
             reader_note_part(reader, "section", node_key(root, i)->text,
