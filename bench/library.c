@@ -49,9 +49,9 @@ static double now_ns(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4)
+    unsigned long count = argc == 4 ? strtoul(argv[1], NULL, 10) : 0;
+    if (count == 0)
         return 2;
-    unsigned long count = strtoul(argv[1], NULL, 10);
     batch = strtoul(argv[2], NULL, 10);
     size_t threads = strtoul(argv[3], NULL, 10);
     /* So slow a bucket forgets nobody during the run. */

@@ -26,5 +26,5 @@ bool fleet_is_settled(const struct fleet *fleet);
 /* One thread's store. Make them all before any thread starts. */
 struct store *fleet_store_new(struct fleet *fleet, struct loop *loop);
 /* Forgets the calls under way without answering them, and ignores any more. */
-void fleet_store_stop(struct store *store);
-void fleet_store_free(struct store *store);
+void fleet_store_stop(struct store *base);
+void fleet_store_free(struct store *base);

@@ -207,7 +207,7 @@ static bool follow_up(const struct job *job) {
     if (count == 0)
         return false;
     struct job *sequel = job_new(job->store, count, FOLLOWING_UP);
-    g_autofree struct check *checks = g_new(struct check, count);
+    struct check *checks = g_new(struct check, count);
     for (size_t i = 0, next = 0; i < job->count; i++) {
         if (!needs_following_up(job, i))
             continue;
@@ -224,7 +224,9 @@ static bool follow_up(const struct job *job) {
         sequel->call = job->call;
         sequel->deadline_us = job->deadline_us;
     }
-    return launch(sequel, checks) && has_time && job->call;
+    bool is_under_way = launch(sequel, checks);
+    g_free(checks);
+    return is_under_way && has_time && job->call;
 }
 
 /* Every part is answered. Returns true if the caller has no more to wait for. */

@@ -141,7 +141,7 @@ static int compare_files(gconstpointer first, gconstpointer second) {
 }
 
 static const char *path_of(const struct log_inputs *inputs, size_t index) {
-    const char *path = (inputs->paths ? inputs->paths : inputs->names)[index];
+    const char *path = inputs->paths ? inputs->paths[index] : inputs->names[index];
     return strcmp(path, "-") == 0 ? NULL : path;
 }
 
@@ -183,10 +183,13 @@ void logs_close(struct logs *logs) {
 /* The one that is furthest behind, or NULL once all have ended. */
 static struct file *hindmost(const struct logs *logs) {
     struct file *found = logs->begun < logs->files->len ? logs->files->pdata[logs->begun] : NULL;
+    int64_t least_us = found ? found->last_us : INT64_MAX;
     for (guint i = 0; i < logs->open->len; i++) {
         struct file *file = logs->open->pdata[i];
-        if (!found || file->last_us <= found->last_us)
+        if (file->last_us <= least_us) {
             found = file;
+            least_us = file->last_us;
+        }
     }
     return found;
 }

@@ -56,7 +56,7 @@ const struct envoy_node *envoy_child(const struct envoy_node *parent, struct env
 
 /* These files know no environment variables. An absent value is empty. */
 static const char *read_literal(struct reader *reader, const struct node *node) {
-    if (node_is_empty(node))
+    if (!node || node_is_empty(node))
         return "";
     if (node->kind != NODE_TEXT) {
         read_scratch_text(reader, node); /* for its message */

@@ -47,11 +47,11 @@ static uint64_t ordinary_percentile(const GList *visitors, enum measure measure,
 }
 
 static json_int_t round_up(uint64_t number) {
-    static const uint64_t STEPS[] = {10, 15, 20, 30, 40, 50, 60, 80};
-    for (uint64_t scale = 1;; scale *= 10)
+    static const json_int_t STEPS[] = {10, 15, 20, 30, 40, 50, 60, 80};
+    for (json_int_t scale = 1;; scale *= 10)
         for (size_t i = 0; i < G_N_ELEMENTS(STEPS); i++)
-            if (STEPS[i] * scale >= number)
-                return (json_int_t)(STEPS[i] * scale);
+            if (STEPS[i] * scale >= (json_int_t)number)
+                return STEPS[i] * scale;
 }
 
 static uint64_t mark_floods(GList *visitors) {

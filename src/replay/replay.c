@@ -70,7 +70,7 @@ json_t *replay(const struct log_inputs *inputs, const struct replay_options *opt
         options->old_policy ? simulation_new(options->old_policy, sample) : NULL;
     struct comparison *comparison = old ? comparison_new(old) : NULL;
     struct ledger *ledger = ledger_new(simulation, options->measures_peaks);
-    g_autofree struct timeline *timeline = g_new0(struct timeline, 1);
+    struct timeline *timeline = g_new0(struct timeline, 1);
     struct buffer line = {0};
     json_int_t counts[FATES] = {0};
     for (const struct log_entry *entry; (entry = logs_next(logs));) {
@@ -96,6 +96,7 @@ json_t *replay(const struct log_inputs *inputs, const struct replay_options *opt
         ledger_rules_json(ledger), "clients", ledger_clients_json(ledger), "against",
         comparison ? comparison_json(comparison) : NULL, "skipped", troubles->examples, "warnings",
         warnings_json(troubles, simulation, old), "timeline", timeline_json(timeline));
+    g_free(timeline);
     buffer_free(&line);
     ledger_free(ledger);
     comparison_free(comparison);

@@ -22,8 +22,10 @@ static void widen(struct timeline *timeline) {
 }
 
 void timeline_add(struct timeline *timeline, int64_t time_us, enum fate fate) {
-    if (!timeline->step_us)
-        *timeline = (struct timeline){.first_us = time_us, .step_us = LG_SECOND};
+    if (!timeline->step_us) {
+        timeline->first_us = time_us;
+        timeline->step_us = LG_SECOND;
+    }
     while (index_of(timeline, time_us) >= TIMELINE_STEPS)
         widen(timeline);
     timeline->counts[index_of(timeline, time_us)][fate]++;
@@ -39,14 +41,13 @@ json_t *time_json(int64_t time_us) {
 json_t *timeline_json(const struct timeline *timeline) {
     json_t *steps = json_array();
     for (int64_t i = 0; timeline->step_us && i <= index_of(timeline, timeline->last_us); i++) {
-        const uint64_t *counts = timeline->counts[i];
+        const json_int_t *counts = timeline->counts[i];
         json_array_append_new(
             steps,
             json_pack("{s:o,s:I,s:I,s:I}", "time",
                       time_json((timeline->first_us / timeline->step_us + i) * timeline->step_us),
-                      "allowed", (json_int_t)(counts[FATE_ALLOWED] + counts[FATE_SHADOW_REFUSED]),
-                      "refused", (json_int_t)counts[FATE_REFUSED], "shadow_refused",
-                      (json_int_t)counts[FATE_SHADOW_REFUSED]));
+                      "allowed", (counts[FATE_ALLOWED] + counts[FATE_SHADOW_REFUSED]), "refused",
+                      counts[FATE_REFUSED], "shadow_refused", counts[FATE_SHADOW_REFUSED]));
     }
     return json_pack("{s:I,s:o}", "step_ms", (json_int_t)(timeline->step_us / LG_MILLISECOND),
                      "steps", steps);

@@ -8,7 +8,7 @@
 struct timeline {
     int64_t first_us, last_us;
     int64_t step_us;
-    uint64_t counts[TIMELINE_STEPS][FATES];
+    json_int_t counts[TIMELINE_STEPS][FATES];
 };
 
 /* Times do not go back. */

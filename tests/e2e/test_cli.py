@@ -241,7 +241,7 @@ def test_wrong_usage_exits_2(arguments, message):
 def test_help_and_version_go_to_standard_output():
     assert "--trusted-proxies" in lifeguard("serve", "--help").stdout
     assert "lifeguard explain" in lifeguard("--help").stdout
-    assert lifeguard("--version").stdout.startswith("lifeguard 0.")
+    assert lifeguard("--version").stdout.startswith("lifeguard 1.")
 
 
 def test_every_serve_flag(launch):

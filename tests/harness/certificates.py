@@ -12,17 +12,25 @@ class Authority:
         self.folder = folder
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.name = self.name_of(name)
-        self.path = self.sign(name, self.key, x509.BasicConstraints(ca=True, path_length=None))
+        self.path = self.sign(name, self.key, x509.BasicConstraints(ca=True, path_length=None),
+                              x509.KeyUsage(*[False] * 5, True, True, False, False))
 
     @staticmethod
     def name_of(text):
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
-    def sign(self, name, key, extension):
+    def sign(self, name, key, *extensions):
         now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(1)
-        certificate = x509.CertificateBuilder(
+        builder = x509.CertificateBuilder(
             self.name, self.name_of(name), key.public_key(), x509.random_serial_number(),
-            now - day, now + day).add_extension(extension, True).sign(self.key, hashes.SHA256())
+            now - day, now + day)
+        for extension in extensions:
+            builder = builder.add_extension(extension, True)
+        for extension in [
+                x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+                x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())]:
+            builder = builder.add_extension(extension, False)
+        certificate = builder.sign(self.key, hashes.SHA256())
         path = self.folder / f"{name}.pem"
         path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
         return path

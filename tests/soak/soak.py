@@ -20,7 +20,7 @@ from harness.upstreams import Scripted, reserve_port, response
 SECONDS = int(os.environ["SOAK_SECONDS"])
 RATE, BURST, SLOTS = 20, 50, 1000
 METER = f"key: global, limit: {RATE}/s, burst: {BURST}"
-POLICY = DOORS + """
+POLICY = """
 grpc: {{listen: 0, envoy_config: envoy.yaml}}
 gateway: {{listen: 0, upstream: '{upstream}'}}
 decision_log: {{file: /dev/null}}
@@ -98,7 +98,7 @@ def test_soak(launch, tmp_path):
 
     def write_policy(name):
         # In memory a leaked slot would stay. In Redis, a release that is lost ends with its lease.
-        (tmp_path / name).write_text(POLICY.format(
+        (tmp_path / name).write_text(DOORS + POLICY.format(
             name=name, upstream=app.url, meter=METER, slots=SLOTS, count=random.randint(2, 9),
             redis=f", redis: {{url: '{server.url}'}}" if name == "redis" else "",
             lease="5s" if name == "redis" else "1h"))
