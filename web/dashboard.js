@@ -99,7 +99,8 @@ function drawTiles() {
   show("refused-share", refused ? `a second, ${percent(refused / (allowed + refused))} of requests` : "a second");
   show("latency", slowest ? `≤ ${briefTime(slowest)}` : "–");
   show("store", store.kind === "memory" ? "Memory" : `Redis ${store.up ? "up" : "down"}`, `figure ${store.up ? "good" : "bad"}`);
-  show("store-detail", `${count(store.keys)} keys here, ${percent(store.bytes / store.limit_bytes)} of the memory cap`);
+  show("store-detail", `${count(store.tracked_keys)} keys here, ` +
+       `${percent(store.memory_bytes / store.memory_limit_bytes)} of the memory cap`);
   show("node", `${overview.node} · version ${overview.version} · up ${duration(overview.uptime_ms)}` +
        (store.kind === "redis" ? " · charts and counts are this node's alone" : ""));
   show("look-up-scope", store.kind === "redis" ? "across the fleet" : "on this node");
@@ -159,7 +160,8 @@ function drawClient(answer) {
   show("client-state", state + (answer.shadow ? ", in shadow" : ""), `badge ${tone}`);
   show("client-usage", `${count(answer.remaining)} of ${count(answer.limit)} left.${retry}` +
        (answer.reset_after_ms ? ` Resets in ${duration(answer.reset_after_ms)}, at ${resetAt}.` : "") +
-       (answer.this_node_only ? " Redis is down, so this is this node's copy." : ""));
+       (answer.this_node_only ? " Redis is down, so this is this node's copy." : "") +
+       (answer.hint ? ` ${answer.hint}` : ""));
   $("client-meter").className = tone;
   $("client-meter").style.width = `${100 - (100 * answer.remaining) / Math.max(answer.limit, 1)}%`;
   $("client").hidden = false;

@@ -13,11 +13,11 @@ gateway:
   upstream: http://127.0.0.1:3000
 rules:
   - name: api
-	match:
-	  path: /api/**
-	key: header:X-Api-Key
-	limit: 10/s
-	burst: 20
+    match:
+      path: /api/**
+    key: ip
+    limit: 10/s
+    burst: 20
 ```
 
 # SECTIONS

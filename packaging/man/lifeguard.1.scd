@@ -14,7 +14,7 @@ lifeguard - a rate limiter
 	Enforces a policy. With *--watch* it reloads when the policy's files change.
 
 *serve* *--upstream* _URL_ *--limit* _RATE_
-	Enforces one limit, such as 100/minute, in front of one server. *--burst* _N_ makes it a token bucket. *--key* _SOURCE_ says who is counted; the default is ip. *--listen* _ADDRESS_ defaults to 127.0.0.1:8080. *--trusted-proxies* _LIST_ names those whose X-Forwarded-For is believed. *--redis* _URL_ shares the limit with other nodes.
+	Enforces one limit, such as 100/minute, in front of one server. *--burst* _N_ makes it a token bucket. *--key* _SOURCE_ says who is counted; the default is ip. *--listen* _ADDRESS_ defaults to 127.0.0.1:8080. *--trusted-proxies* _LIST_ names those whose X-Forwarded-For is believed. *--redis* _URL_ shares the limit with other nodes. *--admin* _ADDRESS_ serves the dashboard.
 
 *check* _POLICY_
 	Reports errors and likely mistakes, and says what each rule allows.
@@ -30,11 +30,11 @@ lifeguard - a rate limiter
 
 The rest ask a running node's admin listener, at *--admin* _URL_ or http://127.0.0.1:9090. Each takes *--json*.
 
-*top*
-	Lists the clients that are refused most.
+*top*, *bans*
+	Lists the clients that are refused most; those that are banned.
 
 *show*, *reset*, *unban* _RULE_ _KEY_
-	Shows what a client has left; forgets its usage and ban; lifts its ban.
+	Shows what a client has left; forgets its usage and ban; lifts its ban. _KEY_ is as *top* shows it. *--plan* _NAME_ is for a client whose plan comes with a token or a call.
 
 *ban* _RULE_ _KEY_ *--for* _DURATION_
 	Has a rule refuse a client.

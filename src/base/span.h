@@ -1,6 +1,7 @@
 /* Bytes that belong to someone else. They need not end in NUL, and may contain it. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -111,6 +112,30 @@ static inline bool span_to_number(struct span span, uint64_t most, uint64_t *num
             *number = most;
     }
     return span.size > 0;
+}
+
+/* Takes the two hex digits at `at`, if they are there. */
+static inline bool span_hex_byte(struct span span, size_t at, char *byte) {
+    if (at + 2 > span.size || !g_ascii_isxdigit(span.data[at]) ||
+        !g_ascii_isxdigit(span.data[at + 1]))
+        return false;
+    *byte =
+        (char)(g_ascii_xdigit_value(span.data[at]) << 4 | g_ascii_xdigit_value(span.data[at + 1]));
+    return true;
+}
+
+static inline struct span without_byte_order_mark(struct span text) {
+    return span_after(text, span_equal(span_first(text, 3), SPAN("\xef\xbb\xbf")) ? 3 : 0);
+}
+
+/* Takes the scheme and authority off the front of a web address. Other text is left as it is. */
+static inline bool url_cut_authority(struct span *url, struct span *authority) {
+    if (!span_starts_nocase(*url, SPAN("http://")) && !span_starts_nocase(*url, SPAN("https://")))
+        return false;
+    struct span rest = span_after(*url, span_find(*url, ':') + strlen("://"));
+    *authority = span_before(span_before(rest, '/'), '?');
+    *url = span_after(rest, authority->size);
+    return true;
 }
 
 /* The first field of this name, or NULL. */

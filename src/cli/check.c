@@ -99,6 +99,8 @@ static void print_policy(const char *path, const struct policy *policy) {
                                 listener->tls.certificate ? ", with TLS" : "",
                                 listener->has_token ? ", with a token" : ""));
     }
+    if (!settings_have_door(&policy->settings))
+        row("listeners", g_strdup("none, so it can be replayed but not served"));
     if (policy->envoy)
         row("envoy",
             g_strdup_printf("domains: %u, limits: %zu", g_hash_table_size(policy->envoy->domains),

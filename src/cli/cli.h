@@ -1,4 +1,4 @@
-/* The command line. Each subcommand has a file, and returns the exit status. */
+/* The command line. Each subcommand returns the exit status. */
 #pragma once
 
 #include <glib.h>
@@ -19,8 +19,8 @@ struct command {
 };
 
 extern const struct command SERVE_COMMAND, CHECK_COMMAND, EXPLAIN_COMMAND, REPLAY_COMMAND,
-    SUGGEST_COMMAND, TOP_COMMAND, SHOW_COMMAND, RESET_COMMAND, BAN_COMMAND, UNBAN_COMMAND,
-    PAUSE_COMMAND, RESUME_COMMAND, RELOAD_COMMAND;
+    SUGGEST_COMMAND, TOP_COMMAND, BANS_COMMAND, SHOW_COMMAND, RESET_COMMAND, BAN_COMMAND,
+    UNBAN_COMMAND, PAUSE_COMMAND, RESUME_COMMAND, RELOAD_COMMAND;
 
 /* Takes the options out of `argv`, and answers --help. Returns false after reporting an error. */
 bool parse_options(const struct command *command, const GOptionEntry *options, int *argc,

@@ -71,14 +71,11 @@ static bool add_header(GArray *fields, const char *text) {
 /* A whole URL gives the host as well. */
 static void set_target(struct request *request, const char *text) {
     const struct field *host = fields_find(request->fields, SPAN("Host"));
-    request->host = host ? host->value : SPAN("");
+    request->host = SPAN("");
     request->target = span_of(text);
-    if (g_str_has_prefix(text, "http://") || g_str_has_prefix(text, "https://")) {
-        const char *authority = strchr(text, '/') + 2;
-        request->target = span_of(authority + strcspn(authority, "/?"));
-        if (!host)
-            request->host = (struct span){authority, strcspn(authority, "/?")};
-    }
+    url_cut_authority(&request->target, &request->host);
+    if (host)
+        request->host = host->value;
 }
 
 static int run(const struct command *command, int argc, char **argv) {

@@ -6,18 +6,31 @@
 #include "base/log.h"
 #include "cli/remote.h"
 
-#define A_MONTH_IN_MS (30 * LG_DAY / LG_MILLISECOND)
+/* A pause without an end lasts a day longer. */
+#define A_YEAR_IN_MS (365 * LG_DAY / LG_MILLISECOND)
 
-bool parse_admin_options(const struct command *command, const char *duration_help,
-                         struct admin_options *options, int *argc, char ***argv) {
-    const GOptionEntry entries[] = {
+static int run_on_client(const struct command *command, int argc, char **argv);
+
+bool parse_admin_options(const struct command *command, struct admin_options *options, int *argc,
+                         char ***argv) {
+    GOptionEntry entries[5] = {
         {"admin", 0, 0, G_OPTION_ARG_STRING, &options->admin,
          "Default: " DEFAULT_ADMIN ". The token comes from $LIFEGUARD_ADMIN_TOKEN", "URL"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &options->as_json, "Print the answer as JSON", NULL},
-        {duration_help ? "for" : NULL, 0, 0, G_OPTION_ARG_STRING, &options->duration, duration_help,
-         "DURATION"},
-        {0},
     };
+    GOptionEntry *next = entries + 2;
+    if (command->run == run_on_client)
+        *next++ = (GOptionEntry){"plan",
+                                 0,
+                                 0,
+                                 G_OPTION_ARG_STRING,
+                                 &options->plan,
+                                 "The client's, if a token or the call gives it",
+                                 "NAME"};
+    if (command == &BAN_COMMAND || command == &PAUSE_COMMAND)
+        *next = (GOptionEntry){
+            "for",     0, 0, G_OPTION_ARG_STRING, &options->duration, "How long, such as 1h",
+            "DURATION"};
     if (!parse_options(command, entries, argc, argv))
         return false;
     g_autofree char *text = options->duration ? plain_spelling(options->duration) : NULL;
@@ -34,6 +47,7 @@ bool parse_admin_options(const struct command *command, const char *duration_hel
 void admin_options_clear(struct admin_options *options) {
     g_free(options->admin);
     g_free(options->duration);
+    g_free(options->plan);
 }
 
 char *member_text(const json_t *object, const char *name) {
@@ -98,7 +112,7 @@ struct phrase wait_phrase(int64_t milliseconds) {
 
 struct phrase pause_phrase(int64_t milliseconds) {
     struct phrase phrase = {"until 'lifeguard resume'"};
-    if (milliseconds < A_MONTH_IN_MS)
+    if (milliseconds <= A_YEAR_IN_MS)
         g_snprintf(phrase.text, sizeof phrase.text, "for %s", wait_phrase(milliseconds).text);
     return phrase;
 }
@@ -117,6 +131,11 @@ static int post(const struct command *command, const struct admin_options *optio
         return EXIT_FAILURE;
     }
     (options->as_json ? print_json : print)(answer);
+    fflush(stdout);
+    if (json_is_string(json_object_get(answer, "hint")))
+        log_line("%s", json_string_value(json_object_get(answer, "hint")));
+    if (command == &UNBAN_COMMAND && json_is_false(json_object_get(answer, "allowed")))
+        log_line("the client is still over the limit; 'lifeguard reset' forgets its usage");
     if (json_is_true(json_object_get(answer, "this_node_only")))
         log_line("warning: Redis is down, so this holds on the node asked alone");
     return EXIT_SUCCESS;
@@ -143,7 +162,7 @@ static void print_client(const json_t *answer) {
 static int run_on_client(const struct command *command, int argc, char **argv) {
     bool bans = command == &BAN_COMMAND;
     g_auto(admin_options_t) options = {0};
-    if (!parse_admin_options(command, bans ? "How long, such as 1h" : NULL, &options, &argc, &argv))
+    if (!parse_admin_options(command, &options, &argc, &argv))
         return EXIT_USAGE;
     if (argc < 2 || (bans && !options.duration))
         return usage_error(command, "give a rule and a key%s", bans ? ", and --for" : "");
@@ -155,7 +174,8 @@ static int run_on_client(const struct command *command, int argc, char **argv) {
     for (int i = 2; i < argc; i++)
         if (strcmp(argv[i], "--") != 0)
             json_array_append_new(key, json_string(argv[i]));
-    return post(command, &options, json_pack("{s:s,s:o}", "rule", argv[1], "key", key),
+    return post(command, &options,
+                json_pack("{s:s,s:o,s:s*}", "rule", argv[1], "key", key, "plan", options.plan),
                 print_client);
 }
 
@@ -175,9 +195,7 @@ static void print_changes(const json_t *answer) {
 
 static int run_on_node(const struct command *command, int argc, char **argv) {
     g_auto(admin_options_t) options = {0};
-    if (!parse_admin_options(command,
-                             command == &PAUSE_COMMAND ? "Resume by itself after this long" : NULL,
-                             &options, &argc, &argv))
+    if (!parse_admin_options(command, &options, &argc, &argv))
         return EXIT_USAGE;
     if (argc > 1)
         return usage_error(command, "%s takes no arguments", command->name);

@@ -8,12 +8,12 @@
 typedef struct admin_options {
     char *admin;
     char *duration;
+    char *plan;
     gboolean as_json;
 } admin_options_t;
 
-/* With `duration_help`, it takes --for too. */
-bool parse_admin_options(const struct command *command, const char *duration_help,
-                         struct admin_options *options, int *argc, char ***argv);
+bool parse_admin_options(const struct command *command, struct admin_options *options, int *argc,
+                         char ***argv);
 void admin_options_clear(struct admin_options *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(admin_options_t, admin_options_clear)
 

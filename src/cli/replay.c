@@ -98,6 +98,8 @@ static int run_replay(const struct command *command, int argc, char **argv) {
     g_autofree char *problem = NULL;
     bool is_loaded = how.policy && (how.old_policy || !against);
     json_auto_t *report = is_loaded ? replay(&inputs, &how, &problem) : NULL;
+    if (report && decisions && !how.policy->enforces)
+        log_line("no rule is enforced, so these show no refusal; remove 'mode: shadow'");
     policy_unref(how.policy);
     policy_unref(how.old_policy);
     bool is_done = is_loaded && conclude(&inputs, report, problem, page);

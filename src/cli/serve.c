@@ -9,6 +9,7 @@ static int run(const struct command *command, int argc, char **argv) {
     g_autofree char *listen = NULL;
     g_autofree char *proxies = NULL;
     g_autofree char *redis = NULL;
+    g_autofree char *admin = NULL;
     gboolean watch = FALSE;
     const GOptionEntry options[] = {
         {"watch", 0, 0, G_OPTION_ARG_NONE, &watch, "Reload when the policy's files change", NULL},
@@ -23,11 +24,13 @@ static int run(const struct command *command, int argc, char **argv) {
         {"trusted-proxies", 0, 0, G_OPTION_ARG_STRING, &proxies,
          "Ranges whose X-Forwarded-For is believed, or 'private'", "LIST"},
         {"redis", 0, 0, G_OPTION_ARG_STRING, &redis, "Share the limit with other nodes", "URL"},
+        {"admin", 0, 0, G_OPTION_ARG_STRING, &admin,
+         "Serve the dashboard here, such as 9090. Its token is $LIFEGUARD_ADMIN_TOKEN", "ADDRESS"},
         {0},
     };
     if (!parse_options(command, options, &argc, &argv))
         return EXIT_USAGE;
-    bool has_flags = upstream || limit || burst || key || listen || proxies || redis;
+    bool has_flags = upstream || limit || burst || key || listen || proxies || redis || admin;
     if (argc > 2)
         return usage_error(command, "serve takes one policy file; quote a value that has spaces");
     if (argc == 2 && has_flags)
@@ -37,8 +40,9 @@ static int run(const struct command *command, int argc, char **argv) {
     if (argc == 1 && watch)
         return usage_error(command, "--watch needs a policy file");
 
-    struct server_options server = {
-        argc == 2 ? argv[1] : NULL, {upstream, limit, burst, key, listen, proxies, redis}, watch};
+    struct server_options server = {argc == 2 ? argv[1] : NULL,
+                                    {upstream, limit, burst, key, listen, proxies, redis, admin},
+                                    watch};
     g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
     enum server_result result = server_run(&server, errors);
     print_lines(errors);

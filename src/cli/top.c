@@ -1,3 +1,4 @@
+/* top and bans, which list clients. */
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,12 +10,33 @@
 /* Of a terminal's lines, those that are not clients. */
 #define FRAME_LINES 9
 
-static void print_table(const char *title, const json_t *clients, size_t most) {
-    size_t count = MIN(json_array_size(clients), most);
+static int rule_width(const json_t *clients, size_t count) {
     int width = (int)strlen("RULE");
     for (size_t i = 0; i < count; i++)
         width = MAX(width,
                     (int)json_string_length(json_object_get(json_array_get(clients, i), "rule")));
+    return width;
+}
+
+static void print_bans(const json_t *answer) {
+    const json_t *bans = json_object_get(answer, "bans");
+    int width = rule_width(bans, json_array_size(bans));
+    if (json_array_size(bans) == 0)
+        puts("This node knows of no ban.");
+    else
+        printf("%-12s %-*s  %s\n", "ENDS IN", width, "RULE", "CLIENT");
+    for (size_t i = 0; i < json_array_size(bans); i++) {
+        const json_t *ban = json_array_get(bans, i);
+        g_autofree char *rule = member_text(ban, "rule");
+        g_autofree char *key = member_text(ban, "key");
+        printf("%-12s %-*s  %s\n", wait_phrase(member_number(ban, "banned_ms")).text, width, rule,
+               key);
+    }
+}
+
+static void print_table(const char *title, const json_t *clients, size_t most) {
+    size_t count = MIN(json_array_size(clients), most);
+    int width = rule_width(clients, count);
     printf("%s\n%9s %9s %5s  %-*s  %s\n", title, "REFUSED", "ALLOWED", "RATE", width, "RULE",
            "CLIENT");
     for (size_t i = 0; i < count; i++) {
@@ -53,7 +75,7 @@ static size_t terminal_lines(void) {
 
 static int run(const struct command *command, int argc, char **argv) {
     g_auto(admin_options_t) options = {0};
-    if (!parse_admin_options(command, NULL, &options, &argc, &argv))
+    if (!parse_admin_options(command, &options, &argc, &argv))
         return EXIT_USAGE;
     if (argc > 1)
         return usage_error(command, "top takes no arguments");
@@ -81,3 +103,20 @@ static int run(const struct command *command, int argc, char **argv) {
 
 const struct command TOP_COMMAND = {
     "top", "", "List the clients that are refused most; live in a terminal.", run};
+
+static int run_bans(const struct command *command, int argc, char **argv) {
+    g_auto(admin_options_t) options = {0};
+    if (!parse_admin_options(command, &options, &argc, &argv))
+        return EXIT_USAGE;
+    if (argc > 1)
+        return usage_error(command, "bans takes no arguments");
+    g_autofree char *problem = NULL;
+    json_auto_t *answer = ask_admin(&options, "/v1/bans?limit=10000", NULL, &problem);
+    if (!answer)
+        log_line("%s", problem);
+    else
+        (options.as_json ? print_json : print_bans)(answer);
+    return answer ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command BANS_COMMAND = {"bans", "", "List the bans that a node has seen.", run_bans};

@@ -65,13 +65,26 @@ const char *nearest_word(const char *word, const char *const *known) {
     return best;
 }
 
+/* What other limiters call our words. */
+static const char *synonym_of(const char *word, const char *const *known) {
+    static const char *const PAIRS[][2] = {{"rate", "limit"},
+                                           {"api_key", "customer"},
+                                           {"user", "customer"},
+                                           {"port", "listen"},
+                                           {"backend", "upstream"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(PAIRS); i++)
+        if (g_ascii_strcasecmp(word, PAIRS[i][0]) == 0 && g_strv_contains(known, PAIRS[i][1]))
+            return PAIRS[i][1];
+    return NULL;
+}
+
 void reader_fail_unknown(struct reader *reader, const struct node *node, const char *what,
                          const char *word, const char *const *known) {
     if (reader->error_count >= MAX_ERRORS || !*known) {
         reader_fail(reader, node, "unknown %s '%.80s'; none is defined", what, word);
         return;
     }
-    const char *meant = nearest_word(word, known);
+    const char *meant = synonym_of(word, known) ?: nearest_word(word, known);
     if (meant) {
         reader_fail(reader, node, "unknown %s '%.80s'; did you mean '%s'?", what, word, meant);
         return;

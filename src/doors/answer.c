@@ -171,11 +171,17 @@ static void add_refusal_body(struct buffer *out, const struct rule *rule,
     bool never = check->verdict.retry_after_us == LG_NEVER;
     uint64_t seconds = never ? 0 : whole_seconds(check->verdict.retry_after_us);
     buffer_add(out, SPAN("{\"error\":\"rate_limit_exceeded\",\"message\":\""));
-    buffer_add(out, never ? SPAN("This request can never fit in ") : SPAN("You have exceeded "));
-    bool counts_requests = check->cost == 1 && rule->cost_header.size == 0;
-    add_counted(out, check->rate.count, counts_requests ? SPAN("request") : SPAN("unit"));
-    buffer_add_char(out, ' ');
-    buffer_add_text(out, rule->per_period);
+    bool is_banned_by_hand = check->verdict.banned_us > 0 && rule->ban_us == 0;
+    if (is_banned_by_hand) {
+        buffer_add(out, SPAN("You are blocked"));
+    } else {
+        buffer_add(out,
+                   never ? SPAN("This request can never fit in ") : SPAN("You have exceeded "));
+        bool counts_requests = check->cost == 1 && rule->cost_header.size == 0;
+        add_counted(out, check->rate.count, counts_requests ? SPAN("request") : SPAN("unit"));
+        buffer_add_char(out, ' ');
+        buffer_add_text(out, rule->per_period);
+    }
     if (!never) {
         buffer_add(out, SPAN(". Retry after "));
         add_counted(out, seconds, SPAN("second"));
@@ -223,7 +229,8 @@ void answer_needs_token(struct http_exchange *exchange) {
 
 void answer_wrong_method(struct http_exchange *exchange, struct span allowed) {
     http_add_field(http_begin_answer(exchange, 405), SPAN("Allow"), allowed);
-    http_end_error(exchange, "method_not_allowed", "The Allow header names this route's method.");
+    g_autofree char *message = g_strdup_printf("This route takes %.*s.", SPAN_ARGS(allowed));
+    http_end_error(exchange, "method_not_allowed", message);
 }
 
 void answer_end_json(struct http_exchange *exchange, const json_t *body) {

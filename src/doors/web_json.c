@@ -22,8 +22,7 @@ enum step web_refuse(struct http_exchange *exchange, int status, const char *cod
 }
 
 static enum step parse(struct span text, struct http_exchange *exchange, json_t **root) {
-    if (span_starts_nocase(text, SPAN("\xef\xbb\xbf")))
-        text = span_after(text, 3);
+    text = without_byte_order_mark(text);
     if (text.size > MAX_JSON_PARTS && json_measure(text).parts > MAX_JSON_PARTS)
         return web_refuse(exchange, 400, "bad_request",
                           "The body has too many values; a call may have 64 checks.");

@@ -76,8 +76,12 @@ struct check *decision_add_check(struct decision *decision, const struct rule *r
     }
     struct reason *reason = &decision->reasons[decision->call.count];
     struct check *check = &decision->call.checks[decision->call.count++];
-    *reason = (struct reason){rule, zone, client_offset, rule->shadow || engine->facts.is_paused,
-                              rule->cost_header.size > 0};
+    *reason = (struct reason){.rule = rule,
+                              .zone = zone,
+                              .client_offset = client_offset,
+                              .ban_us = engine->facts.is_paused ? 0 : rule->ban_us,
+                              .is_shadow = rule->shadow || engine->facts.is_paused,
+                              .awaits_cost = rule->cost_header.size > 0};
     *check = (struct check){
         .operation = OPERATION_TAKE,
         .shadow = reason->is_shadow,
@@ -88,7 +92,7 @@ struct check *decision_add_check(struct decision *decision, const struct rule *r
         .cost = rule->cost,
         .max_delay_us = policy->settings.timeouts.wait_us,
         /* With count_status, a refusal may be due to requests that will all be refunded. */
-        .ban_us = rule->counted_statuses ? 0 : rule->ban_us,
+        .ban_us = rule->counted_statuses ? 0 : reason->ban_us,
     };
     if (rule->sharing.on_failure == ON_FAILURE_DEFAULT)
         check->sharing.on_failure = (unsigned char)policy->settings.store.on_failure;

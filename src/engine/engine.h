@@ -12,8 +12,10 @@ struct reason {
     const struct rule *rule;
     GTimeZone *zone;
     size_t client_offset;
-    bool is_shadow;   /* the rule is, or the node is paused */
-    bool awaits_cost; /* the response may still name it */
+    const struct plan *given_plan; /* that the call named, or NULL */
+    int64_t ban_us;                /* 0 in a pause, whose bans would strike as it ends */
+    bool is_shadow;                /* the rule is, or the node is paused */
+    bool awaits_cost;              /* the response may still name it */
 };
 
 /* It starts zeroed, and keeps its memory from one request to the next. */

@@ -31,8 +31,11 @@ static bool is_logged(const struct decision *decision) {
     return is_refused || !log->only_refused;
 }
 
-static void begin_line(struct buffer *out, const struct decision *decision) {
-    int64_t time_us = g_get_real_time() - (monotonic_ns() - decision->began_ns) / 1000;
+static int64_t time_of(const struct decision *decision) {
+    return g_get_real_time() - (monotonic_ns() - decision->began_ns) / 1000;
+}
+
+static void begin_line(struct buffer *out, int64_t time_us) {
     time_t seconds = time_us / LG_SECOND;
     struct tm parts;
     char text[64];
@@ -61,15 +64,20 @@ static void send_line(struct engine *engine) {
 
 static void log_call(const struct decision *decision, enum outcome outcome) {
     struct buffer *out = &decision->engine->line;
+    int64_t time_us = time_of(decision);
     for (size_t i = 0; i < decision->call.count; i++) {
         const struct check *check = &decision->call.checks[i];
         if (check->operation == OPERATION_PEEK)
             continue;
-        begin_line(out, decision);
+        begin_line(out, time_us);
         buffer_add_char(out, ',');
         add_client(out, decision, i);
         buffer_add(out, SPAN(",\"cost\":"));
         buffer_add_number(out, check->cost);
+        if (decision->reasons[i].given_plan)
+            add_word(out, ",\"plan\":", decision->reasons[i].given_plan->name);
+        if (i + 1 < decision->call.count)
+            buffer_add(out, SPAN(",\"with_next\":true"));
         if (check->operation != OPERATION_TAKE)
             add_word(out, ",\"operation\":", OPERATION_NAMES[check->operation]);
         else
@@ -87,7 +95,7 @@ void observe_request(const struct decision *decision, const struct request *requ
     enum outcome outcome = decision_outcome(decision);
     struct engine *engine = decision->engine;
     struct buffer *out = &engine->line;
-    begin_line(out, decision);
+    begin_line(out, time_of(decision));
     facts_begin(&engine->facts, decision->policy, request);
     request_add_json(out, &engine->facts);
     if (status) {

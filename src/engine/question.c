@@ -68,6 +68,8 @@ struct rejection decision_ask(struct decision *decision, const struct question *
         check->lease = question->lease;
     /* No response is seen here: a refusal bans, and a charge stands for a counted status. */
     bool may_ban = question->operation == OPERATION_TAKE || rule->counted_statuses;
-    check->ban_us = may_ban ? rule->ban_us : 0;
+    struct reason *reason = &decision->reasons[decision->call.count - 1];
+    check->ban_us = may_ban ? reason->ban_us : 0;
+    reason->given_plan = question->plan ? caller.plan : NULL;
     return rejection;
 }

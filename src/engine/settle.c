@@ -85,10 +85,10 @@ void settle_response(struct engine *engine, struct decision *decision, int statu
     }
     settle_cost(engine, decision, fields);
     for (size_t i = 0; i < decision->call.count; i++) {
-        const struct rule *rule = decision->reasons[i].rule;
-        if (rule->counted_statuses && rule->ban_us && has_spent(decision, i) &&
-            is_counted(rule, status))
-            amend(engine, decision, i, OPERATION_CHARGE, 0, rule->ban_us);
+        const struct reason *reason = &decision->reasons[i];
+        if (reason->rule->counted_statuses && reason->ban_us && has_spent(decision, i) &&
+            is_counted(reason->rule, status))
+            amend(engine, decision, i, OPERATION_CHARGE, 0, reason->ban_us);
     }
 }
 

@@ -187,15 +187,11 @@ static bool is_authority(struct span host) {
 /* The authority of an absolute target replaces Host. */
 static bool read_absolute_target(struct http_message *message) {
     struct http_head *head = &message->head;
-    struct span rest = head->target;
-    if (!span_starts_nocase(rest, SPAN("http://")) && !span_starts_nocase(rest, SPAN("https://")))
+    if (!url_cut_authority(&head->target, &head->host))
         return false;
-    rest = span_after(rest, span_find(rest, ':') + 3);
-    head->host = span_before(span_before(rest, '/'), '?');
-    head->target = span_after(rest, head->host.size);
     if (!span_starts_nocase(head->target, SPAN("/"))) {
         /* The missing slash is the one before the authority, moved behind it. */
-        char *slash = message->text.data + (rest.data - message->text.data) - 1;
+        char *slash = message->text.data + (head->host.data - message->text.data) - 1;
         memmove(slash, slash + 1, head->host.size);
         slash[head->host.size] = '/';
         head->host.data = slash;

@@ -44,16 +44,15 @@ struct request entry_request(const struct log_entry *entry, struct logged *logge
     *logged = (struct logged){.time_us = entry->time_us,
                               .customer = is_anonymous ? NULL : texts[LOG_CUSTOMER].data,
                               .plan = texts[LOG_PLAN].data};
-    struct request request = {
-        .method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
-        /* Junk is no path, and so fits only the patterns that fit every path. */
-        .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
-        .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
-        .fields = entry->fields,
-        .peer_is_proxy = texts[LOG_CLIENT].size == 0,
-        .body_state = BODY_COMPLETE,
-        .body = SPAN(""),
-        .logged = logged};
+    struct request request = {.method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
+                              /* Junk is no path, and so fits only wildcards. */
+                              .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
+                              .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
+                              .fields = entry->fields,
+                              .peer_is_proxy = texts[LOG_CLIENT].size == 0,
+                              .body_state = BODY_COMPLETE,
+                              .body = SPAN(""),
+                              .logged = logged};
     if (!request.peer_is_proxy && !address_parse(texts[LOG_CLIENT], &request.peer))
         logged->peer_name = texts[LOG_CLIENT];
     return request;

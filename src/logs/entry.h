@@ -34,6 +34,8 @@ struct log_entry {
     struct fields fields; /* a request's headers; or, as values, the parts of a call's key */
     enum operation operation;
     uint64_t cost;
+    bool is_with_next; /* this call and the next pass or fail together */
+    bool has_digests;  /* in place of its secrets */
 };
 
 static inline bool entry_is_call(const struct log_entry *entry) {

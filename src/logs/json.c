@@ -129,6 +129,7 @@ static void read_request(struct parser *parser) {
         parser_set_status(parser, json_span(status));
     else if (json_to_number(status, STATUS_LIMIT - 1, &number) && number >= 100)
         parser->entry.status = (int)number;
+    parser->entry.has_digests = json_object_get(parser->root, "refusals");
     read_headers(parser);
 }
 
@@ -138,6 +139,7 @@ static const char *read_call(struct parser *parser) {
     const char *operation = json_string_value(json_object_get(parser->root, "operation"));
     struct key_texts key;
     entry->cost = RULES_OWN_COST;
+    entry->is_with_next = json_is_true(json_object_get(parser->root, "with_next"));
     entry->texts[LOG_RULE] = json_span(json_object_get(parser->root, "rule"));
     set_text(parser, LOG_PLAN, json_object_get(parser->root, "plan"));
     while (operation && OPERATION_NAMES[entry->operation] &&

@@ -24,9 +24,10 @@ struct file {
     off_t size; /* 0 unless it is a regular file */
     struct lines lines;
     struct parser *parser;
-    struct log_entry *first; /* until its time comes */
-    uint64_t first_line;
-    int64_t last_us;
+    struct log_entry *first, *second; /* until its time comes */
+    uint64_t probed_lines;
+    int64_t read_us;    /* of the last entry read */
+    int64_t reached_us; /* by the last two, so that one line with a wrong date misleads nothing */
 };
 
 struct logs {
@@ -70,6 +71,7 @@ static void free_file(void *pointer) {
     struct file *file = pointer;
     close_file(file);
     g_free(file->first);
+    g_free(file->second);
     g_free(file);
 }
 
@@ -85,7 +87,8 @@ static void skip(struct logs *logs, const struct file *file, struct span line,
     if (logs->troubles.skipped_lines++ >= EXAMPLES)
         return;
     g_autofree char *name = printable(span_of(file->name));
-    g_autofree char *text = printable(span_first(span_before(span_before(line, '?'), '{'), 80));
+    line = span_before(span_before(span_before(line, '?'), '='), '{');
+    g_autofree char *text = printable(span_first(line, 80));
     json_array_append_new(logs->troubles.examples, json_pack("{s:s,s:I,s:s,s:s}", "file", name,
                                                              "line", (json_int_t)file->lines.number,
                                                              "problem", problem, "text", text));
@@ -96,7 +99,7 @@ static struct log_entry *read_entry(struct logs *logs, struct file *file) {
         const char *problem = "it is longer than 1 MiB";
         enum line_kind kind =
             file->lines.is_too_long ? LINE_UNREADABLE : parser_read(file->parser, line, &problem);
-        if (kind == LINE_BLANK || file->lines.number <= file->first_line)
+        if (kind == LINE_BLANK || file->lines.number <= file->probed_lines)
             continue;
         if (kind == LINE_UNREADABLE) {
             skip(logs, file, line, problem);
@@ -104,26 +107,29 @@ static struct log_entry *read_entry(struct logs *logs, struct file *file) {
             logs->troubles.late_lines++;
             skip(logs, file, line, "it is over five minutes out of order");
         } else {
-            file->last_us = file->parser->entry.time_us;
+            file->reached_us = MIN(file->read_us, file->parser->entry.time_us);
+            file->read_us = file->parser->entry.time_us;
             return entry_copy(&file->parser->entry);
         }
     }
     return NULL;
 }
 
-/* Finds its first entry. Returns a message to free, or NULL. */
+/* Finds its first entries. Returns a message to free, or NULL. */
 static char *probe(struct logs *logs, struct file *file) {
     logs->last_problem = NULL;
     if (!open_file(logs, file))
         return g_strdup_printf("cannot read %s: %s", file->name, g_strerror(errno));
     file->first = read_entry(logs, file);
-    file->first_line = file->lines.number;
+    file->second = file->first ? read_entry(logs, file) : NULL;
+    file->probed_lines = file->lines.number;
     if (!file->first && file->lines.error)
         return g_strdup_printf("cannot read %s: %s", file->name, file->lines.error);
     if (!file->first && logs->last_problem)
-        return g_strdup_printf("%s has no line that can be read; of the last, %s. A log is plain "
-                               "or gzipped UTF-8, and " LOG_FORMAT_NAMES,
-                               file->name, logs->last_problem);
+        return g_strdup_printf(
+            "%s has no line that can be read. The last was skipped as %s. A log is "
+            "plain or gzipped UTF-8, and " LOG_FORMAT_NAMES,
+            file->name, logs->last_problem);
     if (!file->first)
         warn(logs, file, "is empty");
     logs->total_size += file->size;
@@ -137,7 +143,8 @@ static char *probe(struct logs *logs, struct file *file) {
 static int compare_files(gconstpointer first, gconstpointer second) {
     const struct file *a = *(struct file *const *)first;
     const struct file *b = *(struct file *const *)second;
-    return a->last_us != b->last_us ? (a->last_us > b->last_us) * 2 - 1 : strcmp(a->name, b->name);
+    return a->reached_us != b->reached_us ? (a->reached_us > b->reached_us) * 2 - 1
+                                          : strcmp(a->name, b->name);
 }
 
 static const char *path_of(const struct log_inputs *inputs, size_t index) {
@@ -153,7 +160,8 @@ struct logs *logs_open(const struct log_inputs *inputs, char **error) {
                           .troubles = {.examples = json_array(), .warnings = json_array()}};
     for (size_t i = 0; inputs->names[i] && !*error; i++) {
         struct file *file = g_new(struct file, 1);
-        *file = (struct file){.name = inputs->names[i], .path = path_of(inputs, i)};
+        *file = (struct file){
+            .name = inputs->names[i], .path = path_of(inputs, i), .read_us = INT64_MAX};
         *error = probe(logs, file);
         if (file->first)
             g_ptr_array_add(logs->files, file);
@@ -183,12 +191,12 @@ void logs_close(struct logs *logs) {
 /* The one that is furthest behind, or NULL once all have ended. */
 static struct file *hindmost(const struct logs *logs) {
     struct file *found = logs->begun < logs->files->len ? logs->files->pdata[logs->begun] : NULL;
-    int64_t least_us = found ? found->last_us : INT64_MAX;
+    int64_t least_us = found ? found->reached_us : INT64_MAX;
     for (guint i = 0; i < logs->open->len; i++) {
         struct file *file = logs->open->pdata[i];
-        if (file->last_us <= least_us) {
+        if (file->reached_us <= least_us) {
             found = file;
-            least_us = file->last_us;
+            least_us = file->reached_us;
         }
     }
     return found;
@@ -207,6 +215,8 @@ static void advance(struct logs *logs, struct file *file) {
     if (file->first) {
         file->rank = (uint64_t)logs->begun++ << LINE_BITS;
         queue_push(&logs->queue, g_steal_pointer(&file->first), file->rank);
+        if (file->second)
+            queue_push(&logs->queue, g_steal_pointer(&file->second), file->rank | 1);
         g_ptr_array_add(logs->open, file);
         if (!file->parser && !open_file(logs, file))
             end_file(logs, file, g_strerror(errno));
@@ -242,7 +252,7 @@ const struct log_entry *logs_next(struct logs *logs) {
     struct entry_queue *queue = &logs->queue;
     for (struct file *file;
          (file = hindmost(logs)) && queue->bytes < MAX_QUEUED_BYTES &&
-         (queue->count == 0 || queue_first(queue)->time_us >= file->last_us - MAX_DISORDER_US);)
+         (queue->count == 0 || queue_first(queue)->time_us >= file->reached_us - MAX_DISORDER_US);)
         advance(logs, file);
     g_free(logs->given);
     logs->given = queue->count > 0 ? queue_pop(queue) : NULL;

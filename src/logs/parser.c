@@ -71,8 +71,7 @@ static const char *check_client(struct log_entry *entry) {
 }
 
 enum line_kind parser_read(struct parser *parser, struct span line, const char **problem) {
-    if (line.size >= 3 && memcmp(line.data, "\xef\xbb\xbf", 3) == 0)
-        line = span_after(line, 3);
+    line = without_byte_order_mark(line);
     /* Truncating a log under its writer leaves these before the next line. */
     while (line.size > 0 && line.data[0] == '\0')
         line = span_after(line, 1);

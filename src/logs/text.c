@@ -21,14 +21,11 @@ static struct span cut_escaped(struct parser *parser, struct span *rest) {
     size_t at = 0;
     for (const char *text = rest->data; at < rest->size && text[at] != '"'; at++) {
         char c = text[at];
-        if (c == '\\' && at + 3 < rest->size && text[at + 1] == 'x' &&
-            g_ascii_isxdigit(text[at + 2]) && g_ascii_isxdigit(text[at + 3])) {
-            c = (char)(g_ascii_xdigit_value(text[at + 2]) << 4 |
-                       g_ascii_xdigit_value(text[at + 3]));
+        bool escapes = c == '\\' && at + 1 < rest->size;
+        if (escapes && text[at + 1] == 'x' && span_hex_byte(*rest, at + 2, &c))
             at += 3;
-        } else if (c == '\\' && at + 1 < rest->size && span_has(SPAN("\"\\"), text[at + 1])) {
+        else if (escapes && span_has(SPAN("\"\\"), text[at + 1]))
             c = text[++at];
-        }
         buffer_add_char(out, c);
     }
     *rest = span_after(*rest, at);

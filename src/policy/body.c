@@ -134,8 +134,7 @@ struct rejection value_from_body(struct value *value, const struct request *requ
 
     if (kind == BODY_FORM)
         value_from_form(value, body, name);
-    if (span_starts_nocase(body, SPAN("\xef\xbb\xbf")))
-        body = span_after(body, 3);
+    body = without_byte_order_mark(body);
     /* Many applications parse JSON whatever its type says, and curl -d calls it a form. */
     bool is_json = kind == BODY_JSON || span_starts_nocase(span_trim(body), SPAN("{"));
     if (is_json && !from_json(value, body, name))

@@ -5,8 +5,8 @@
 
 const char *describe_algorithm(const struct rule *rule) {
     if (rule->algorithm == ALGORITHM_QUOTA)
-        return "calendar quota";
-    return rule->algorithm == ALGORITHM_IN_FLIGHT ? "in flight" : ALGORITHM_NAMES[rule->algorithm];
+        return "quota";
+    return rule->algorithm == ALGORITHM_IN_FLIGHT ? "in_flight" : ALGORITHM_NAMES[rule->algorithm];
 }
 
 char *describe_allowance(const struct rule *rule, struct allowance allowance) {

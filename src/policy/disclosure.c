@@ -1,25 +1,10 @@
 #include "policy/disclosure.h"
 
-#include <sodium.h>
-
 #include "base/json_text.h"
 #include "base/log.h"
+#include "policy/secrets.h"
 
-#define DIGEST_BYTES 8
 #define LONGEST_LABEL 120
-
-struct short_digest {
-    char text[2 * DIGEST_BYTES + 1];
-};
-
-static struct short_digest digest_of_secret(const struct policy *policy, struct span value) {
-    unsigned char bytes[crypto_generichash_BYTES_MIN];
-    struct short_digest digest;
-    crypto_generichash(bytes, sizeof bytes, (const unsigned char *)value.data, value.size,
-                       policy->settings.store.secret, sizeof policy->settings.store.secret);
-    sodium_bin2hex(digest.text, sizeof digest.text, bytes, DIGEST_BYTES);
-    return digest;
-}
 
 struct shown_part {
     struct key_part part;
@@ -41,6 +26,16 @@ static bool next_part(const struct key *key, struct span *client, size_t index,
                            !span_equal(shown->previous, SPAN("generic_key"));
     shown->is_secret = !shown->part.is_address && (shown->source->secret || is_named_secret);
     return true;
+}
+
+/* A path may hold what another rule reads as a secret. Free the result, which may be NULL. */
+static GString *hide_secrets_in_path(const struct policy *policy, struct shown_part *shown) {
+    GString *path = shown->source->kind == SOURCE_PATH && !shown->part.is_address
+                        ? path_without_secrets(policy, shown->part.bytes)
+                        : NULL;
+    if (path)
+        shown->part.bytes = (struct span){path->str, path->len};
+    return path;
 }
 
 static void append_address(GString *text, struct span bytes) {
@@ -95,6 +90,7 @@ char *client_label(const struct policy *policy, const struct key *key, struct sp
             append_address(text, shown.part.bytes);
             continue;
         }
+        G_GNUC_UNUSED g_autoptr(GString) path = hide_secrets_in_path(policy, &shown);
         append_value(text, &shown, LONGEST_LABEL);
         if (could_mislead(key, &shown))
             g_string_append_printf(text, "#%s", digest_of_secret(policy, shown.part.bytes).text);
@@ -121,6 +117,7 @@ void client_add_json(struct buffer *out, const struct policy *policy, const stru
             struct short_digest digest = digest_of_secret(policy, shown.part.bytes);
             json_add_string(out, span_of(digest.text));
         } else {
+            G_GNUC_UNUSED g_autoptr(GString) path = hide_secrets_in_path(policy, &shown);
             json_add_string(out, shown.part.bytes);
         }
     }
@@ -128,9 +125,7 @@ void client_add_json(struct buffer *out, const struct policy *policy, const stru
 }
 
 static void note_source(struct policy *policy, GArray *sources, struct source source) {
-    source.secret |=
-        name_looks_secret(source.name) || (source.kind == policy->api_key.kind &&
-                                           field_names_alike(source.name, policy->api_key.name));
+    source.secret |= source_is_secret(policy, source);
     for (guint i = 0; i < sources->len; i++) {
         const struct source *known = &g_array_index(sources, struct source, i);
         if (known->kind == source.kind && span_equal(known->name, source.name))
@@ -156,12 +151,12 @@ void disclosure_prepare(struct policy *policy) {
         note_conditions(policy, sources, rule->unless);
         for (size_t i = 0; i < rule->key.source_count; i++) {
             const struct source *source = &rule->key.sources[i];
-            policy->has_secret_params |= source->kind == SOURCE_PARAM && source->secret;
             if (source->kind == SOURCE_HEADER || source->kind == SOURCE_QUERY ||
                 source->kind == SOURCE_COOKIE)
                 note_source(policy, sources, *source);
         }
     }
+    secret_params_prepare(policy);
     policy->read_source_count = sources->len;
     policy->read_sources = pool_adopt(policy->pool, g_array_steal(sources, NULL), g_free);
 }
@@ -176,50 +171,14 @@ static GString *sent_value(struct facts *facts, const struct source *source) {
     return g_string_new_len(value.data, (gssize)value.size);
 }
 
-/* Returns false if no rule finds a secret in this reading. */
-static bool append_path_without_secrets(GString *path, struct facts *facts, struct span reading) {
-    const struct policy *policy = facts->policy;
-    g_autoptr(GPtrArray) secrets = g_ptr_array_new();
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-         rule++) {
-        for (const struct condition *each = rule->match.items;
-             each < rule->match.items + rule->match.count; each++) {
-            for (const struct path_pattern *pattern = each->paths;
-                 pattern < each->paths + each->path_count; pattern++) {
-                struct captures captures;
-                for (size_t i = 0; i < rule->key.source_count; i++) {
-                    const struct source *source = &rule->key.sources[i];
-                    int capture = source->kind == SOURCE_PARAM && source->secret
-                                      ? path_pattern_capture(pattern, source->name)
-                                      : -1;
-                    if (capture >= 0 && path_pattern_fits(pattern, reading, &captures))
-                        g_ptr_array_add(secrets, (char *)captures.values[capture].data);
-                }
-            }
-        }
-    }
-    for (struct span rest = span_after(reading, reading.size > 0);
-         secrets->len > 0 && rest.size > 0;) {
-        struct span segment = span_cut(&rest, '/');
-        g_string_append_c(path, '/');
-        if (g_ptr_array_find(secrets, segment.data, NULL))
-            g_string_append(path, digest_of_secret(policy, segment).text);
-        else
-            g_string_append_len(path, segment.data, (gssize)segment.size);
-    }
-    return secrets->len > 0;
-}
-
 /* Of the query, only what the rules read: anything else might be a secret. */
 static void add_path(struct buffer *out, struct facts *facts) {
     const struct policy *policy = facts->policy;
-    g_autoptr(GString) path = g_string_new(NULL);
-    bool is_hidden = false;
-    for (size_t i = 0; policy->has_secret_params && !is_hidden && i < facts->readings.count; i++)
-        is_hidden = append_path_without_secrets(path, facts, reading_at(&facts->readings, i));
+    g_autoptr(GString) path = NULL;
+    for (size_t i = 0; !path && i < facts->readings.count; i++)
+        path = path_without_secrets(policy, reading_at(&facts->readings, i));
     struct span sent = span_before(facts->request->target, '?');
-    if (!is_hidden)
-        g_string_append_len(path, sent.data, (gssize)sent.size);
+    path = path ? path : g_string_new_len(sent.data, (gssize)sent.size);
     char separator = '?';
     for (size_t i = 0; i < policy->read_source_count; i++) {
         const struct source *source = &policy->read_sources[i];

@@ -19,15 +19,9 @@ struct loading {
     const char *domain;
 };
 
-static guint hash_span(guint hash, struct span text) {
-    for (size_t i = 0; i < text.size; i++)
-        hash = hash * 33 + (unsigned char)text.data[i];
-    return hash;
-}
-
 static guint hash_entry(gconstpointer pointer) {
     const struct envoy_entry *entry = pointer;
-    return hash_span(hash_span(5381, entry->key), entry->value);
+    return span_key_hash(&entry->key) * 31 + span_key_hash(&entry->value);
 }
 
 static gboolean entries_equal(gconstpointer first, gconstpointer second) {

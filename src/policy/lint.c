@@ -46,10 +46,13 @@ static void lint_condition(const struct lint *lint, const struct condition *cond
         if (mistyped_method(*method))
             warn(lint, "can never match the method %s; did you mean %s?", *method,
                  mistyped_method(*method));
-    for (size_t i = 0; i < condition->path_count; i++)
-        if (strstr(condition->paths[i].written, "/:"))
-            warn(lint, "matches the colon in %s literally; write {name} for any segment",
-                 condition->paths[i].written);
+    for (size_t i = 0; i < condition->path_count; i++) {
+        const char *path = condition->paths[i].written;
+        if (strstr(path, "/:"))
+            warn(lint, "matches the colon in %s literally; write {name} for any segment", path);
+        if (g_str_has_suffix(path, "/.*") || g_str_has_suffix(path, "$"))
+            warn(lint, "does not read %s as a regular expression; /** is any path below", path);
+    }
 }
 
 static void lint_match(const struct lint *lint) {
@@ -140,14 +143,30 @@ void policy_lint_listeners(const struct policy *policy, GPtrArray *warnings) {
     }
 }
 
+static void lint_trust(const struct policy *policy, GPtrArray *warnings) {
+    for (size_t i = 0; i < policy->trusted_proxies.count; i++) {
+        struct range range = policy->trusted_proxies.items[i];
+        if (range.prefix == (address_is_v4(range.first) ? 96 : 0)) {
+            g_ptr_array_add(warnings,
+                            place_message(policy->trusted_proxies_place,
+                                          "warning: every address is a trusted proxy, so any "
+                                          "client can choose its own with X-Forwarded-For"));
+            return;
+        }
+    }
+}
+
 void policy_lint(const struct policy *policy, GPtrArray *warnings) {
     policy_lint_listeners(policy, warnings);
+    lint_trust(policy, warnings);
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
          rule++) {
         struct lint lint = {policy, rule, warnings};
         struct allowance own = rule->allowance;
         if (!own.unlimited && own.capacity > 0 && rule->cost > own.capacity)
             warn(&lint, "refuses every request: its cost is above its capacity");
+        if (own.capacity == 0 && own.count > 0)
+            warn(&lint, "refuses every request: its burst is 0");
         if (rule->only_when_named) {
             if (rule->match.count > 0 || rule->unless.count > 0)
                 warn(&lint, "can never match a request: with 'key: given' a caller must name it");

@@ -18,14 +18,10 @@ enum {
 
 /* The byte at `*index`, decoded; moves the index past it. */
 static char next_decoded(struct span text, size_t *index) {
-    const char *at = text.data + *index;
-    if (at[0] == '%' && *index + 2 < text.size && g_ascii_isxdigit(at[1]) &&
-        g_ascii_isxdigit(at[2])) {
-        *index += 3;
-        return (char)(g_ascii_xdigit_value(at[1]) << 4 | g_ascii_xdigit_value(at[2]));
-    }
-    ++*index;
-    return at[0];
+    char c = text.data[(*index)++];
+    if (c == '%' && span_hex_byte(text, *index, &c))
+        *index += 2;
+    return c;
 }
 
 void add_percent_decoded(struct buffer *out, struct span text, bool plus_is_space) {

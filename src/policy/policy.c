@@ -86,7 +86,9 @@ static struct policy *read_policy(struct reader *reader, const struct node *root
                    "cors", "api_key", "jwt", "default_plan", "plans", "customers", "api", "resp",
                    "grpc", "admin", "decision_log"));
     settings_read(reader, root, &policy->settings);
-    policy->trusted_proxies = ranges_read(reader, node_get(root, "trusted_proxies"));
+    const struct node *proxies = node_get(root, "trusted_proxies");
+    policy->trusted_proxies = ranges_read(reader, proxies);
+    policy->trusted_proxies_place = (proxies ? proxies : root)->place;
     policy->ipv6_prefix = (unsigned)read_number(reader, node_get(root, "ipv6_prefix"), 1, 128, 64);
     policy->header_styles = read_header_styles(reader, node_get(root, "headers"));
     policy->cors_origins = read_origins(reader, node_get(root, "cors"));
@@ -169,6 +171,13 @@ struct policy *policy_from_flags(const struct policy_flags *flags, GPtrArray *er
     tree_add(&reader, root, "rules", rules);
     tree_add(&reader, root, "trusted_proxies",
              comma_list(&reader, "--trusted-proxies", flags->trusted_proxies));
+    if (flags->admin) {
+        struct node *admin = tree_collection(&reader, NODE_MAP, "--admin");
+        tree_add(&reader, admin, "listen", tree_text(&reader, "--admin", flags->admin));
+        tree_add(&reader, admin, "token",
+                 tree_text(&reader, "LIFEGUARD_ADMIN_TOKEN", g_getenv("LIFEGUARD_ADMIN_TOKEN")));
+        tree_add(&reader, root, "admin", admin);
+    }
     if (flags->redis) {
         struct node *redis = tree_collection(&reader, NODE_MAP, "--redis");
         struct node *store = tree_collection(&reader, NODE_MAP, "--redis");

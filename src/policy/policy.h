@@ -20,6 +20,7 @@ struct policy {
     atomic_uint references;
     struct settings settings;
     struct ranges trusted_proxies;
+    struct place trusted_proxies_place;
     unsigned ipv6_prefix;
     unsigned header_styles;
     struct words cors_origins; /* patterns, in lower case */
@@ -39,7 +40,7 @@ struct policy {
     /* For the decision log. */
     const struct source *read_sources;
     size_t read_source_count;
-    bool has_secret_params;
+    GPtrArray *secret_params;
 
     bool all_in_shadow;
     bool enforces; /* some rule is not in shadow */
@@ -54,6 +55,7 @@ struct policy_flags {
     const char *listen;
     const char *trusted_proxies;
     const char *redis;
+    const char *admin;
 };
 
 /*

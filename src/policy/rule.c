@@ -228,10 +228,13 @@ void rule_read(struct reader *reader, const struct node *node, const struct sour
                struct rule *rule) {
     *rule = (struct rule){.name = "", .place = node->place};
     size_t errors_before = reader->error_count;
-    read_map(reader, node,
-             WORDS("name", "match", "unless", "key", "if_missing", "fold_case", "limit", "burst",
-                   "algorithm", "quota", "timezone", "in_flight", "lease", "cost", "cost_header",
-                   "count_status", "ban", "mode", "headers", "on_failure", "consistency"));
+    forbid(reader, node, WORDS("path", "method", "host"), "goes under 'match', indented");
+    if (reader->error_count == errors_before)
+        read_map(reader, node,
+                 WORDS("name", "match", "unless", "key", "if_missing", "fold_case", "limit",
+                       "burst", "algorithm", "quota", "timezone", "in_flight", "lease", "cost",
+                       "cost_header", "count_status", "ban", "mode", "headers", "on_failure",
+                       "consistency"));
     /* After a misspelt key, saying that the right one is missing adds nothing. */
     if (reader->error_count > errors_before) {
         const char *name = read_text(reader, node_get(node, "name"));

@@ -29,6 +29,13 @@ static void read_endpoint(struct reader *reader, const struct node *node, const 
     }
 }
 
+bool settings_have_door(const struct settings *settings) {
+    for (enum door_kind kind = 0; kind < DOOR_ADMIN; kind++)
+        if (settings->listeners[kind])
+            return true;
+    return false;
+}
+
 static void digest_token(struct span token, unsigned char *digest) {
     crypto_generichash(digest, crypto_generichash_BYTES, (const unsigned char *)token.data,
                        token.size, NULL, 0);
@@ -42,10 +49,19 @@ bool listener_accepts_token(const struct listener_settings *listener, struct spa
     return sodium_memcmp(digest, listener->token_digest, sizeof digest) == 0;
 }
 
+/* Taken as it stands, $NAME would be a secret that anyone can guess. */
+static const char *read_secret(struct reader *reader, const struct node *node) {
+    const char *written = node && node->kind == NODE_TEXT && node->place.line ? node->text : "";
+    if (written[0] == '$' && g_ascii_isupper(written[1]) &&
+        !written[1 + strspn(written + 1, G_CSET_A_2_Z G_CSET_DIGITS "_")])
+        reader_fail(reader, node, "write a variable with braces, as ${NAME}");
+    return read_scratch_text(reader, node);
+}
+
 /* A secret from a file often ends in a newline, which no header could carry. */
 static void read_token(struct reader *reader, const struct node *node,
                        struct listener_settings *listener) {
-    const char *text = read_scratch_text(reader, node);
+    const char *text = read_secret(reader, node);
     if (!text)
         return;
     struct span token = span_trim(span_of(text));
@@ -168,7 +184,7 @@ static struct store_settings read_store(struct reader *reader, const struct node
              WORDS("memory", "state_file", "save_every", "redis", "secret", "on_failure"));
     struct store_settings store = {.redis = redis_settings_read(reader, node_get(node, "redis"))};
     store.on_failure = read_on_failure(reader, node_get(node, "on_failure"), ON_FAILURE_LOCAL);
-    const char *secret = read_scratch_text(reader, node_get(node, "secret"));
+    const char *secret = read_secret(reader, node_get(node, "secret"));
     if (secret && span_trim(span_of(secret)).size > 0)
         digest_token(span_trim(span_of(secret)), store.secret);
     store.memory =
@@ -220,6 +236,19 @@ static const struct listener_settings *read_admin(struct reader *reader, const s
     return admin;
 }
 
+static void refuse_shared_addresses(struct reader *reader,
+                                    const struct listener_settings *const *listeners) {
+    for (enum door_kind kind = 0; kind < DOOR_KINDS; kind++) {
+        for (enum door_kind other = 0; listeners[kind] && other < kind; other++) {
+            struct address_text address = endpoint_format(&listeners[kind]->endpoint);
+            if (listeners[other] && !g_str_has_suffix(address.text, ":0") &&
+                strcmp(address.text, endpoint_format(&listeners[other]->endpoint).text) == 0)
+                reader_fail_at(reader, listeners[kind]->place, "'%s' and '%s' both listen on %s",
+                               DOOR_NAMES[other], DOOR_NAMES[kind], address.text);
+        }
+    }
+}
+
 void settings_read(struct reader *reader, const struct node *root, struct settings *settings) {
     const struct listener_settings **listeners = settings->listeners;
     const char *const *keys = WORDS("listen", "tls", "token");
@@ -231,6 +260,7 @@ void settings_read(struct reader *reader, const struct node *root, struct settin
                       WORDS("envoy_config", "listen", "tls", "token", "response_headers",
                             "merge_domains", "count_refused"));
     listeners[DOOR_ADMIN] = read_admin(reader, node_get(root, "admin"), keys);
+    refuse_shared_addresses(reader, listeners);
     settings->decision_log = read_decision_log(reader, node_get(root, "decision_log"));
     settings->threads = (unsigned)read_number(reader, node_get(root, "threads"), 1, MAX_THREADS, 0);
     settings->store = read_store(reader, node_get(root, "store"));

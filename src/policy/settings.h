@@ -85,6 +85,9 @@ struct settings {
     size_t max_waiting;
 };
 
+/* Whether there is a listener that decides, and so something to serve. */
+bool settings_have_door(const struct settings *settings);
+
 /* True also if the listener has no token. The time taken tells nothing about it. */
 bool listener_accepts_token(const struct listener_settings *listener, struct span token);
 

@@ -83,6 +83,8 @@ static bool name_endpoint(GString *name, const struct request *request, struct s
     g_string_append(name, reading.size > 0 ? " " : " /");
     for (span_cut(&reading, '/'); reading.size > 0;) {
         struct span segment = span_cut(&reading, '/');
+        if (span_equal(segment, SPAN(".")) || span_equal(segment, SPAN("..")))
+            return false;
         g_string_append(name, is_identifier(segment) ? "/*" : "/");
         for (size_t i = is_identifier(segment) ? segment.size : 0; i < segment.size; i++) {
             char c = segment.data[i];

@@ -1,6 +1,7 @@
 #include "replay/evidence.h"
 
 #include "policy/facts.h"
+#include "policy/secrets.h"
 
 /* Stands for the response's status, which is no source of a key. */
 #define STATUS_SOURCE SOURCE_GLOBAL
@@ -76,6 +77,18 @@ static char *lack_of(const struct policy *policy, const GPtrArray *sample, enum 
                            g_str_has_suffix(WHAT[kind], " ") ? (int)name.size : 0, name.data);
 }
 
+/* A digest shows that a secret was sent, but fits no pattern that spells it. */
+static char *header_lack(const struct policy *policy, const GPtrArray *sample,
+                         const struct header_condition *wanted) {
+    bool needs_value =
+        !g_strv_contains(wanted->patterns.items, "*") &&
+        source_is_secret(policy, (struct source){.kind = SOURCE_HEADER, .name = wanted->name});
+    for (guint i = 0; needs_value && i < sample->len; i++)
+        if (((const struct log_entry *)sample->pdata[i])->has_digests)
+            return g_strdup_printf("values of the secret header %s", wanted->name.data);
+    return lack_of(policy, sample, SOURCE_HEADER, wanted->name);
+}
+
 char *conditions_lack(const struct policy *policy, struct conditions conditions,
                       const GPtrArray *sample) {
     char *lack = NULL;
@@ -88,7 +101,7 @@ char *conditions_lack(const struct policy *policy, struct conditions conditions,
         for (enum source_kind kind = 0; !lack && kind < G_N_ELEMENTS(needs); kind++)
             lack = needs[kind] ? lack_of(policy, sample, kind, SPAN("")) : NULL;
         for (size_t i = 0; !lack && i < each->header_count; i++)
-            lack = lack_of(policy, sample, SOURCE_HEADER, each->headers[i].name);
+            lack = header_lack(policy, sample, &each->headers[i]);
     }
     return lack;
 }

@@ -45,7 +45,7 @@ void simulation_free(struct simulation *simulation) {
     g_free(simulation);
 }
 
-static struct rejection match_call(struct simulation *simulation, const struct log_entry *entry) {
+static void gather_call(struct simulation *simulation, const struct log_entry *entry) {
     struct span key[MAX_KEY_SOURCES];
     for (size_t i = 0; i < entry->fields.count; i++)
         key[i] = entry->fields.items[i].value;
@@ -56,24 +56,32 @@ static struct rejection match_call(struct simulation *simulation, const struct l
                                 .plan = entry->texts[LOG_PLAN].data,
                                 .cost = entry->cost,
                                 .charged_at_us = LG_ANY_TIME};
-    decision_begin(&simulation->decision, simulation->engine, simulation->policy);
-    simulation->decision.is_quiet = true;
+    if (simulation->calls_gathered++ == 0) {
+        decision_begin(&simulation->decision, simulation->engine, simulation->policy);
+        simulation->decision.is_quiet = true;
+        simulation->rejection = (struct rejection){0};
+    }
     simulation->unknown_calls += !question.rule;
-    if (!question.rule || question.rule->algorithm == ALGORITHM_IN_FLIGHT)
-        return (struct rejection){0};
-    return decision_ask(&simulation->decision, &question);
+    if (question.rule && question.rule->algorithm != ALGORITHM_IN_FLIGHT &&
+        !simulation->rejection.status)
+        simulation->rejection = decision_ask(&simulation->decision, &question);
+    if (simulation->rejection.status)
+        simulation->decision.call.count = 0;
 }
 
 enum fate simulate(struct simulation *simulation, const struct log_entry *entry) {
     struct decision *decision = &simulation->decision;
     simulation->now_us = MAX(simulation->now_us, entry->time_us);
     if (entry_is_call(entry)) {
-        simulation->rejection = match_call(simulation, entry);
+        gather_call(simulation, entry);
+        if (entry->is_with_next && simulation->calls_gathered < MAX_CHECKS_IN_A_CALL)
+            return FATE_NOT_A_REQUEST;
     } else {
         simulation->request = entry_request(entry, &simulation->logged);
         simulation->rejection =
             engine_match(simulation->engine, simulation->policy, &simulation->request, decision);
     }
+    simulation->calls_gathered = 0;
     engine_decide(simulation->engine, decision, NULL);
     if (entry->operation != OPERATION_TAKE)
         return FATE_NOT_A_REQUEST;

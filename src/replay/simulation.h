@@ -14,6 +14,8 @@ struct simulation {
     char *exemptions_lack;
     uint64_t unknown_calls; /* that name a rule which the policy does not have */
 
+    size_t calls_gathered; /* of a group that has not ended */
+
     /* Of the last entry. */
     struct logged logged;
     struct request request;

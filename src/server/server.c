@@ -207,18 +207,11 @@ static bool serve(struct server *server) {
     return !server->state_file || state_file_save(server->state_file);
 }
 
-static bool has_listener(const struct settings *settings) {
-    for (enum door_kind kind = 0; kind < DOOR_ADMIN; kind++)
-        if (settings->listeners[kind])
-            return true;
-    return false;
-}
-
 static struct deployment *load_first(struct server *server, GPtrArray *errors) {
     const char *path = server->options->policy_path;
     struct policy *policy = path ? policy_load(path, errors, &server->reloader.inputs)
                                  : policy_from_flags(&server->options->flags, errors);
-    if (policy && !has_listener(&policy->settings)) {
+    if (policy && !settings_have_door(&policy->settings)) {
         g_ptr_array_add(
             errors,
             place_message(

@@ -67,14 +67,49 @@ def test_show_ban_unban_and_reset(node):
     node.request()
     assert "remaining:  1 of 2" in node.admin("show", *client).stdout
     assert "banned for: 2 h" in node.admin("ban", *client, "--for", "2h").stdout
-    assert int(node.request()["Retry-After"]) > 7100
+    refusal = node.request()
+    assert int(refusal["Retry-After"]) > 7100 and "You are blocked." in refusal.json()["message"]
+    assert node.admin("bans").stdout.split()[-2:] == list(client)
     assert [each["key"] for each in node.get("/v1/bans").json()["bans"]] == ["127.0.0.1"]
     assert answer(node, "unban", *client)["remaining"] == 1
-    assert node.get("/v1/bans").json()["bans"] == [] and node.passes(2) == 1
+    assert "no ban" in node.admin("bans").stdout and node.passes(2) == 1
+    assert "still over the limit" in node.admin("unban", *client).stderr
     node.admin("ban", *client, "--for", "2h")
     assert answer(node, "reset", *client)["remaining"] == 2 == node.passes(3)
     for action in "ban", "unban", "reset":
         assert f"admin: {action} '127.0.0.1' under rule 'site'" in node.log
+
+
+@pytest.mark.parametrize("client, hint", [
+    (["plan", "127.0.0.1"], "write ip:ADDRESS"), (["plan", "acmee"], "No listed customer"),
+    (["site", "10.0.0.0/8"], "not one address"), (["pair", "127.0.0.1", "ann"], "ip:ADDRESS"),
+    (["plan", "ip:127.0.0.1"], ""), (["plan", "acme"], ""), (["named", "127.0.0.1"], "")])
+def test_a_key_that_is_likely_a_slip_gets_a_hint(node, client, hint):
+    stderr = node.admin("ban", *client, "--for", "1h").stderr
+    assert hint in stderr and bool(hint) == bool(stderr)
+
+
+def test_an_api_key_stands_for_its_customer(node):
+    assert answer(node, "ban", "plan", "acme-secret-key", "--for", "1h")["key"] == "acme"
+    assert node.passes(1, "/p", headers={"X-Api-Key": "acme-secret-key"}) == 0
+    assert "acme-secret-key" not in node.log
+
+
+def test_a_plan_that_comes_with_the_call_can_be_named(service):
+    node = service("""
+        plans: {slow: {calls: {limit: 1/hour, burst: 100}}}
+        rules: [{name: calls, key: given, limit: 1_000_000_000/hour, burst: 5}]
+    """)
+    node.call("check", "calls", "k", plan="slow", cost=50)
+    assert "name that plan" in answer(node, "show", "calls", "k")["hint"]
+    assert answer(node, "unban", "calls", "k", "--plan", "slow")["remaining"] == 50
+
+
+def test_a_pause_starts_no_ban(node):
+    assert "Paused for 45 d" in node.admin("pause", "--for", "45d").stdout
+    assert node.passes(2, "/login") == 2 and node.allowed(1, "login", "127.0.0.1") == 1
+    node.admin("resume")
+    assert answer(node, "show", "login", "127.0.0.1")["banned_ms"] == 0
 
 
 def test_a_ban_that_a_response_started_is_listed(node):
@@ -136,7 +171,7 @@ def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
 def test_mistakes_are_named(node):
     for arguments, status, words in [
             (["show", "nope", "k"], 1, "no rule named 'nope'"),
-            (["show", "pair", "k"], 1, "combination"),
+            (["show", "pair", "k"], 1, "It counts each query:user and ip"),
             (["show", "keyed", "sk****#0"], 1, "does not list"), (["ban", "site", "k"], 2, "--for"),
             (["pause", "--for", "5"], 2, "a number and a unit")]:
         result = node.admin(*arguments)

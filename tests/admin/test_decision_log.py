@@ -61,3 +61,18 @@ def test_the_old_file_stays_if_the_new_one_cannot_be_opened(service, policy_path
     assert "No such file" in node.admin("reload").stderr
     node.request()
     assert len(lines_of(tmp_path / "decisions.jsonl", 1)) == 1
+
+
+def test_a_secret_in_a_path_is_hidden_from_every_rule_and_despite_a_slip(service, tmp_path):
+    node = service("""
+        decision_log: {file: decisions.jsonl}
+        rules:
+          - {name: hook, match: {path: '/hook/{token}/send'}, key: 'param:token', limit: 9/hour}
+          - {name: paths, key: [ip, path], limit: 0/hour}
+    """)
+    for rest in "/send", "/sned", "":
+        node.request(f"/hook/hush-hush{rest}")
+    paths = [line["path"] for line in lines_of(tmp_path / "decisions.jsonl", 3)]
+    assert sorted(path[len("/hook/") + 16:] for path in paths) == ["", "/send", "/sned"]
+    assert "hush" not in (tmp_path / "decisions.jsonl").read_text() + str(node.top())
+    assert node.admin("show", *node.top()[0][:2]).returncode == 0

@@ -15,6 +15,12 @@ def rule(*lines):
 
 @pytest.mark.parametrize("text, message", [
     (rule("limt: 5/s"), "4:5: unknown key 'limt'; did you mean 'limit'?"),
+    (rule("rate: 5/s"), "4:5: unknown key 'rate'; did you mean 'limit'?"),
+    (rule("limit: 5/s", "match:", "path: /a"), "6:11: 'path' goes under 'match'"),
+    (rule("limit: 5/s", "key: api_key"), "5:10: unknown key source 'api_key'; did you mean 'cust"),
+    ("admin: {token: $TOKEN}", "2:16: write a variable with braces"),
+    ("store: {secret: $FLEET_SECRET}", "2:17: write a variable with braces"),
+    ("api: {listen: 9090}\nadmin: {}", "3:8: 'api' and 'admin' both listen on 127.0.0.1:9090"),
     ("rulez: []", "2:1: unknown key 'rulez'; did you mean 'rules'?"),
     (rule("limit: 5/s", "limit: 6/s"), "5:5: repeated key 'limit'; it is also on line 4"),
     (rule("limit: 5/s") + "  - {name: a, limit: 1/s}", "5:12: repeated rule name 'a'"),
@@ -177,6 +183,9 @@ LEAKY = "limit: 1/s, burst: 2, algorithm: leaky_bucket"
     ("rules: [{name: a, limit: 1/s, match: {method: PSOT}}]", "did you mean POST?"),
     ("rules: [{name: a, limit: 1/s, match: {method: [PROPFIND, LOCK, TRACE, PUT]}}]", None),
     ("rules: [{name: a, limit: 1/s, match: {path: '/u/:id'}}]", "write {name}"),
+    ("rules: [{name: a, limit: 1/s, match: {path: /api/.*}}]", "regular expression"),
+    ("rules: [{name: a, limit: 1/s, match: {path: /favicon.*}}]", None),
+    ("rules: [{name: a, limit: 1/s, burst: 0}]", "its burst is 0"),
     ("rules: [{name: a, limit: 1/s, cost: 2}]", "refuses every request"),
     (f"rules: [{{name: b, {LEAKY}}}, {{name: a, match: {{path: /x}}, {LEAKY}}}]", "overlaps 'b'"),
     (f"rules: [{{name: b, match: {{path: /*/b}}, {LEAKY}}}, "
@@ -194,6 +203,12 @@ def test_likely_mistakes_are_warnings(check, text, warning):
         assert ": warning: rule 'a' " in result.stderr and warning in result.stderr
     else:
         assert result.stderr == ""
+
+
+def test_check_says_when_all_are_trusted_or_nothing_is_served(policy_path):
+    policy_path.write_text("trusted_proxies: 0.0.0.0/0")
+    result = lifeguard("check", policy_path)
+    assert ":1:18: warning: every address" in result.stderr and "not served" in result.stdout
 
 
 @pytest.fixture
@@ -246,7 +261,10 @@ def test_help_and_version_go_to_standard_output():
 
 def test_every_serve_flag(launch):
     gateway = launch("--upstream", "demo", "--limit", "1/hour", "--burst", "2", "--listen", "0",
-                     "--key", "ip,query:k", "--trusted-proxies", "192.0.2.0/24, 127.0.0.1")
+                     "--key", "ip,query:k", "--trusted-proxies", "192.0.2.0/24, 127.0.0.1",
+                     "--admin", "0", env={"LIFEGUARD_ADMIN_TOKEN": "t"})
+    assert [gateway.get("/v1/top", {"Authorization": f"Bearer {token}"}).status
+            for token in "tu"] == [200, 401]
     assert (gateway.passes(3, "/?k=a"), gateway.passes(3, "/?k=b")) == (2, 2)
     assert gateway.passes(3, "/?k=a", headers={"X-Forwarded-For": "198.51.100.1"}) == 2
     assert "nothing to reload" in gateway.reload()

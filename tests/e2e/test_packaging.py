@@ -83,6 +83,13 @@ def test_the_program_is_hardened():
     assert re.search(r"GNU_STACK.* RW ", headers)
 
 
+def test_the_manual_s_policy_is_valid_as_it_is_shown(prefix, policy_path):
+    page = (prefix / "share/man/man5/lifeguard-policy.5").read_text()
+    example = re.search(r"^gateway:.*?(?=^\.fi)", page, re.M | re.S)[0]
+    policy_path.write_text(example.replace(r"\&", "").replace(r"\-", "-"))
+    assert "10 requests per second" in lifeguard("check", policy_path).stdout
+
+
 def test_the_manual_and_the_completion_have_every_command_and_option():
     page = (ROOT / "packaging/man/lifeguard.1.scd").read_text()
 

@@ -157,12 +157,15 @@ def test_clients_may_hang_up_and_the_node_may_stop_while_redis_has_their_calls(f
     node = fleet(server, RULES + "      - {name: slots, in_flight: 9}\n"
                                  "    timeouts: {drain: 100ms}")
     with server.frozen():
-        node.connect().ask("/").reset()
-        node.connect(door="resp").send("CL.THROTTLE k 1 1 1\r\nPING\r\n" * 9).reset()
-        time.sleep(0.2)
+        clients = [node.connect().ask("/"),
+                   node.connect(door="resp").send("CL.THROTTLE k 1 1 1\r\nPING\r\n" * 9)]
+        for client in clients:
+            client.await_being_read()
+            client.reset()
     wait_until(lambda: len(server.counters()) == 2)
-    assert node.call("peek", "slots", "127.0.0.1")["remaining"] == 9
-    with server.frozen(), node.connect().ask("/"), node.connect(door="resp").send("DEL k\r\n"):
-        time.sleep(0.1)
+    wait_until(lambda: node.call("peek", "slots", "127.0.0.1")["remaining"] == 9)
+    with server.frozen(), node.connect().ask("/") as web, node.connect(door="resp") as resp:
+        web.await_being_read()
+        resp.send("DEL k\r\n").await_being_read()
         node.stop()
     assert "cut off unfinished: 2" in node.log

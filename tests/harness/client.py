@@ -1,8 +1,10 @@
 """An HTTP client that sends exactly the bytes it is given."""
 import json
+import re
 import socket
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 PATIENCE = 20
 
@@ -75,6 +77,12 @@ class Connection:
     def reset(self):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
         self.close()
+
+    def await_being_read(self):
+        """Until the other end has taken all that was sent out of its socket."""
+        ports = self.socket.getpeername()[1], self.socket.getsockname()[1]
+        drained = r":%04X \w+:%04X 01 \w+:00000000 " % ports
+        wait_until(lambda: re.search(drained, Path("/proc/net/tcp").read_text()), "a read")
 
     def send(self, data):
         self.socket.sendall(data.encode() if isinstance(data, str) else data)

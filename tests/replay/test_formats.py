@@ -107,9 +107,16 @@ def test_a_line_that_comes_too_late_is_counted_and_explained(replay):
     assert "out of order" in report["warnings"][0]
 
 
+def test_one_line_from_the_future_costs_no_others(replay):
+    future = line(10**8)
+    report = replay(NONE, future + lines(range(30_000)), lines(range(30_000)))
+    assert (report["requests"], report["skipped_lines"]) == (60_001, 0)
+    assert replay(NONE, lines(range(30_000)) + future + line(29_990))["skipped_lines"] == 0
+
+
 def test_unreadable_lines_are_counted_and_the_first_shown_with_numbers(run):
-    log = line(0) + "\033[2Jnonsense?secret\n" + "x" * 2**21 + "\n" + "{\n" * 9 + line(1)
-    done = run("replay", NONE + "\n", log)
+    log = line(0) + "\033[2Jnonsense?secret\n" + "x" * 2**21 + "\n" + "a=secret\n" + "{\n" * 8
+    done = run("replay", NONE + "\n", log + line(1))
     assert done.stdout.startswith("2 requests") and "Lines skipped: 11." in done.stdout
     assert r"file-2:2: it is not a request in a known format: \x1b[2Jnonsense" in done.stdout
     assert "file-2:3: it is longer than 1 MiB" in done.stdout

@@ -109,6 +109,29 @@ def test_the_decision_log_replays_to_the_same_decisions(service, run, policy_pat
         (4, 3), (4, 2), (2, 1)]
 
 
+def test_logged_calls_keep_their_plans_and_groups(service, replay, policy_path, tmp_path):
+    node = service("""
+        decision_log: {file: log}
+        exempt: {header: {X-Internal-Token: hush}}
+        plans: {pro: {wide: 3/hour}}
+        rules: [{name: narrow, key: given, limit: 1/hour}, {name: wide, key: given, limit: 1/hour}]
+    """)
+    checks = [{"rule": "narrow", "key": "k"}, {"rule": "wide", "key": "k", "plan": "pro"}]
+    assert [node.post("/v1/check", {"checks": checks}).status for _ in range(3)] == [200, 429, 429]
+    assert node.call("check", "wide", "k", plan="pro", cost=2)["allowed"]
+    node.request(headers={"X-Internal-Token": "hush"})
+    wait_until(lambda: (tmp_path / "log").read_text().count("\n") == 8)
+    report = replay(policy_path.read_text(), "log")
+    assert (report["requests"], report["refused"]) == (5, 2)
+    assert [(rule["allowed"], rule["refused"]) for rule in report["rules"]] == [(1, 2), (2, 0)]
+    assert "no values of the secret header X-Internal-Token" in report["warnings"][0]
+
+
+def test_decisions_in_shadow_say_why_they_are_all_allowed(run):
+    done = run("replay", "mode: shadow\nrules: [{name: a, limit: 0/s}]", line(0), "--decisions")
+    assert json.loads(done.stdout)["allowed"] and "remove 'mode: shadow'" in done.stderr
+
+
 def test_a_secret_in_a_log_is_masked(replay):
     report = replay("rules: [{name: a, key: 'query:api_key', limit: 0/s}]",
                     line(0, request="GET /?api_key=sk_live_0123456789abcdef"))
@@ -116,7 +139,7 @@ def test_a_secret_in_a_log_is_masked(replay):
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(run, browser, tmp_path):
-    nasty = "</script><img/src=x/onerror=document.title='owned'>"
+    nasty = "</script><script>console.error(1)</script>"
     log = lines(range(6), request=f"GET /?q={nasty}") + line(900, B, "GET /?q=b") + nasty + "\n"
     done = run("replay", "rules: [{name: a, key: 'query:q', limit: 2/minute}]\n", log,
                "--against", "rules: []\n", "--html", "page.html")

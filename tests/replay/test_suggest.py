@@ -68,6 +68,15 @@ def test_a_strange_path_stays_text_and_is_still_caught(run, replay, path):
     assert refused(replay(run("suggest", log).stdout, log))[0] == (FLOODER, 1100)
 
 
+def test_a_scanner_s_dots_and_a_client_s_line_breaks_change_no_rule(run, replay):
+    client = "x\u2028  - {name: added, limit: 0/s}"
+    log = log_of(visits(), flood("GET /..;/manager/html", 2))
+    named = json.dumps({"time": "2024-03-01T12:00:00Z", "ip": client, "path": "/"}) + "\n"
+    policy = run("suggest", log, named * 2000).stdout
+    assert "name: added" in policy
+    assert "added" not in [rule["name"] for rule in replay(policy, log)["rules"]]
+
+
 def test_it_says_when_there_is_too_little_data(run):
     done = run("suggest", line(0))
     assert "too little data" in done.stderr and "WARNING: There is too little data" in done.stdout

@@ -82,12 +82,12 @@ enum step serve_status(struct admin_visit *visit) {
     for (size_t i = 0; i < policy->all_rules->len && json_array_size(rules) < LARGEST_LIMIT; i++)
         if (admin_rule_is_listed(policy, i))
             json_array_append_new(rules, rule_json(policy, i));
-    json_t *about_store =
-        json_pack("{s:s,s:b,s:s,s:I,s:I,s:I,s:I}", "kind", store.is_shared ? "redis" : "memory",
-                  "up", store.is_up, "on_failure",
-                  WORDS("", "local", "open", "closed")[policy->settings.store.on_failure], "keys",
-                  (json_int_t)store.keys, "bytes", (json_int_t)store.bytes, "limit_bytes",
-                  (json_int_t)store.cap, "evictions", (json_int_t)store.evictions);
+    json_t *about_store = json_pack(
+        "{s:s,s:b,s:s,s:I,s:I,s:I,s:I}", "kind", store.is_shared ? "redis" : "memory", "up",
+        store.is_up, "on_failure",
+        WORDS("", "local", "open", "closed")[policy->settings.store.on_failure], "tracked_keys",
+        (json_int_t)store.keys, "memory_bytes", (json_int_t)store.bytes, "memory_limit_bytes",
+        (json_int_t)store.cap, "evictions", (json_int_t)store.evictions);
     return admin_answer(
         visit, 200,
         json_pack("{s:s,s:o,s:I,s:I,s:b,s:b,s:I,s:o,s:o,s:o}", "version", LG_VERSION, "node",

@@ -19,6 +19,7 @@ struct admin_visit {
     json_t *request; /* a POST's body */
 
     struct decision decision;
+    const char *hint; /* that the client may not be the one meant, or NULL */
     struct pause_sync sync;
     struct awaited_reload *reload;
 };
@@ -41,6 +42,11 @@ struct store_report admin_store_report(const struct admin_visit *visit);
 /* Answers with the body, frees it, and returns STEP_DONE. */
 enum step admin_answer(struct admin_visit *visit, int status, json_t *body);
 
+/* Who is asking, for the log. */
+const char *admin_actor(struct admin_visit *visit);
+/* Returns false after answering. An absent duration leaves `duration_us` alone. */
+bool admin_read_options(struct admin_visit *visit, const char *const *known, int64_t *duration_us);
+
 /* For a visit that is woken from elsewhere. */
 admin_step admin_wait;
 void admin_resume(struct admin_visit *visit, admin_step *next);
@@ -52,7 +58,8 @@ bool admin_rule_is_listed(const struct policy *policy, size_t index);
 GHashTable *admin_rules_by_serial(const struct policy *policy);
 const struct rule *admin_rule_of(GHashTable *rules, const struct top_client *client);
 
-admin_step serve_metrics;                           /* metrics.c */
-admin_step serve_status, serve_top, serve_bans;     /* reports.c */
-admin_step serve_client, serve_pause, serve_reload; /* actions.c */
+admin_step serve_metrics;                       /* metrics.c */
+admin_step serve_status, serve_top, serve_bans; /* reports.c */
+admin_step serve_client;                        /* clients.c */
+admin_step serve_pause, serve_reload;           /* actions.c */
 void admin_forget_reload(struct admin_visit *visit);

@@ -119,6 +119,9 @@ static json_t *headers_json(const struct envoy_status *shown) {
 static enum step answer(struct call *call) {
     struct envoy_call *envoy = &call->envoy;
     envoy_conclude(call_engine(call), envoy);
+    /* A charge or refund must reach the store before the caller can ask again. */
+    if (envoy->decision.is_settling)
+        http_hold_output(&call->exchange);
     if (envoy->outcome == OUTCOME_STORE_DOWN)
         return call_refuse(call, STORE_DOWN);
     bool is_over = envoy->outcome == OUTCOME_REFUSED;

@@ -17,15 +17,6 @@ static bool take_field(struct fields fields, struct span name, struct span *valu
     return true;
 }
 
-static void drop_origin(struct request *request) {
-    struct span rest = request->target;
-    if (!span_starts_nocase(rest, SPAN("http://")) && !span_starts_nocase(rest, SPAN("https://")))
-        return;
-    rest = span_after(rest, span_find(rest, ':') + 3);
-    request->host = span_before(span_before(rest, '/'), '?');
-    request->target = span_after(rest, request->host.size);
-}
-
 /* Envoy puts the path after ours. The X-Forwarded fields are then the client's, and mean nothing.
  */
 static bool describe(struct request *request) {
@@ -44,7 +35,7 @@ static bool describe(struct request *request) {
         LOG_SELDOM("warning: a proxy asked " AUTH_PATH " without X-Forwarded-Uri, so rules on "
                    "paths see only /");
     request->host = span_trim(span_before(request->host, ','));
-    drop_origin(request);
+    url_cut_authority(&request->target, &request->host);
     return true;
 }
 

@@ -74,8 +74,10 @@ static void answer(struct rpc *rpc) {
 
 static void on_store_answer(struct decision *decision) {
     struct rpc *rpc = CONTAINER_OF(decision, struct rpc, envoy.decision);
-    session_wake(&rpc->connection->session);
+    struct session *session = &rpc->connection->session;
+    /* In this order, what the answer settles goes to the store first. */
     answer(rpc);
+    session_wake(session);
 }
 
 static void read_descriptor(const Wire__Descriptor *wire, struct envoy_descriptor *descriptor) {

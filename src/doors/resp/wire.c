@@ -55,10 +55,9 @@ static enum resp_parse parse_array(struct span input, struct resp_command *comma
 /* `*from` is just after a backslash, and before `end`. */
 static char unescape(char **from, const char *end) {
     char c = *(*from)++;
-    if (c == 'x' && end - *from >= 2 && g_ascii_isxdigit((*from)[0]) &&
-        g_ascii_isxdigit((*from)[1])) {
+    if (c == 'x' && span_hex_byte((struct span){*from, (size_t)(end - *from)}, 0, &c)) {
         *from += 2;
-        return (char)(g_ascii_xdigit_value((*from)[-2]) << 4 | g_ascii_xdigit_value((*from)[-1]));
+        return c;
     }
     const char *letters = "nrtba";
     const char *letter = c ? strchr(letters, c) : NULL;

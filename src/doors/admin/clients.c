@@ -1,0 +1,195 @@
+/* What an operator does about one client: show, reset, ban and unban. Each change is logged. */
+#include "base/log.h"
+#include "doors/admin/visit.h"
+#include "engine/question.h"
+#include "policy/describe.h"
+#include "policy/disclosure.h"
+
+static const struct rule *rule_named(const struct policy *policy, struct span name) {
+    for (guint i = 0; i < policy->all_rules->len; i++)
+        if (span_equal(span_of(((const struct rule *)policy->all_rules->pdata[i])->name), name))
+            return policy->all_rules->pdata[i];
+    return NULL;
+}
+
+static bool is_foreign(const struct policy *policy, const struct rule *rule) {
+    return policy_rule(policy, span_of(rule->name)) != rule;
+}
+
+/* A listed client is known by its label, and so even if that hides its key. */
+static bool add_listed_client(struct admin_visit *visit, const struct rule *rule,
+                              struct span label) {
+    const struct policy *policy = visit->edition->policy;
+    g_autoptr(GPtrArray) clients = top_clients(monitor_of(visit)->top, g_get_monotonic_time());
+    for (guint i = 0; i < clients->len; i++) {
+        const struct top_client *client = clients->pdata[i];
+        if (client->rule != rule->record->serial ||
+            memcmp(&client->scope, &rule->scope, sizeof rule->scope) != 0)
+            continue;
+        struct span bytes = {client->bytes, client->size};
+        g_autofree char *own_label = client_label(policy, &rule->key, bytes);
+        if (!span_equal(span_of(own_label), label))
+            continue;
+        buffer_add(&visit->decision.clients, bytes);
+        struct check *check =
+            decision_add_check(&visit->decision, rule, rule->allowance, rule->zone, 0);
+        if (rule->has_replacements || is_foreign(policy, rule)) {
+            check->rate.count = client->rate.count;
+            check->rate.capacity = client->rate.capacity;
+            check->rate.period_us = client->rate.period_us;
+        }
+        return true;
+    }
+    return false;
+}
+
+/* Support is often given the API key rather than the name, and the key must not be logged. */
+static const struct customer *find_customer(const struct customers *customers,
+                                            const struct key *key, struct key_texts *texts) {
+    for (size_t i = 0; i < MIN(texts->count, key->source_count); i++) {
+        if (key->sources[i].kind != SOURCE_CUSTOMER)
+            continue;
+        const struct customer *customer = customers_find_by_name(customers, texts->items[i].data);
+        customer = customer ? customer : customers_find_by_key(customers, texts->items[i]);
+        if (customer)
+            texts->items[i] = span_of(customer->name);
+        return customer;
+    }
+    return NULL;
+}
+
+/* Any text names some client, so a slip would otherwise look like success. */
+static const char *find_doubt(const struct decision *decision, const struct customer *customer) {
+    const struct rule *rule = decision->reasons->rule;
+    const struct policy *policy = decision->policy;
+    struct span client = decision_client(decision, 0);
+    for (const struct source *source = rule->key.sources; client.size > 0; source++) {
+        struct key_part part = key_cut_part(&client);
+        if (part.is_address)
+            continue;
+        if (source->kind == SOURCE_IP)
+            return "This is not one address, so no request is counted under it.";
+        if (!rule->only_when_named && address_parse(part.bytes, &(struct address){0}))
+            return "For the requests that are counted by this address, write " ADDRESS_MARK
+                   "ADDRESS.";
+        if (source->kind == SOURCE_CUSTOMER && !customer && !policy->jwt &&
+            customers_have_keys(&policy->customers))
+            return "No listed customer has this name or key.";
+    }
+    bool plan_may_differ =
+        !customer && (rule->only_when_named || (policy->jwt && policy->jwt->plan_claim));
+    return rule->has_replacements && plan_may_differ && !decision->reasons->given_plan
+               ? "If a token or the call gives this client a plan, name that plan too."
+               : NULL;
+}
+
+static struct rejection add_client(struct admin_visit *visit, const struct rule *rule) {
+    const struct policy *policy = visit->edition->policy;
+    const json_t *plan = json_given(visit->request, "plan");
+    struct key_texts texts;
+    visit->hint = NULL;
+    if (!json_read_key(json_given(visit->request, "key"), &texts) ||
+        (plan && !json_is_string(plan)))
+        return (struct rejection){
+            400, "bad_request",
+            "'key' must be a string or a list of strings, and 'plan' a string."};
+    const struct customer *customer = find_customer(&policy->customers, &rule->key, &texts);
+    /* A customer's name brings their present plan, where the list has the one last seen. */
+    if (texts.count == 1 && !customer && !plan && add_listed_client(visit, rule, texts.items[0]))
+        return (struct rejection){0};
+    if (is_foreign(policy, rule) ||
+        (texts.count == 1 && memmem(texts.items->data, texts.items->size, "****#", 5)))
+        return (struct rejection){404, "unknown_client",
+                                  "This node does not list that client. A masked key, or one of "
+                                  "Envoy's or CL.THROTTLE's, is known only while it is among the "
+                                  "top clients or the bans."};
+    struct rejection rejection =
+        decision_ask(&visit->decision, &(struct question){.operation = OPERATION_PEEK,
+                                                          .rule = rule,
+                                                          .key = texts.items,
+                                                          .key_size = texts.count,
+                                                          .plan = json_string_value(plan),
+                                                          .cost = RULES_OWN_COST});
+    if (rejection.status)
+        return rejection;
+    if (visit->decision.call.count == 0)
+        return (struct rejection){409, "unlimited",
+                                  "The rule is unlimited for this client, and so does not apply."};
+    visit->hint = find_doubt(&visit->decision, customer);
+    return rejection;
+}
+
+static enum step refuse_key(struct admin_visit *visit, const struct rule *rule,
+                            struct rejection rejection) {
+    bool is_misshapen = strcmp(rejection.code, "bad_key") == 0;
+    g_autofree char *key = describe_key(&rule->key);
+    return web_refuse(&visit->exchange, rejection.status, rejection.code, "%s%s%s%s",
+                      rejection.message, is_misshapen ? " It counts " : "", is_misshapen ? key : "",
+                      is_misshapen ? "." : "");
+}
+
+static enum step answer_client(struct admin_visit *visit) {
+    const struct decision *decision = &visit->decision;
+    const struct check *check = decision->call.checks;
+    const struct verdict *verdict = &check->verdict;
+    const struct rule *rule = decision->reasons->rule;
+    if (verdict->unknown)
+        return web_refuse(&visit->exchange, STORE_DOWN.status, STORE_DOWN.code, "%s",
+                          STORE_DOWN.message);
+    g_autofree char *label =
+        client_label(decision->policy, &rule->key, decision_client(decision, 0));
+    if (check->operation != OPERATION_PEEK)
+        log_line("admin: %s '%s' under rule '%s'%s%s, from %s%s",
+                 visit->route->path.data + strlen("/v1/"), label, rule->name,
+                 check->ban_us ? " for " : "",
+                 check->ban_us ? duration_phrase(check->ban_us).text : "", admin_actor(visit),
+                 verdict->is_local ? "; on this node only, as Redis is down" : "");
+    int64_t retry_us = MAX(verdict->retry_after_us, verdict->banned_us);
+    return admin_answer(
+        visit, 200,
+        json_pack("{s:s,s:s,s:b,s:b,s:I,s:I,s:o,s:I,s:I,s:b,s:s*}", "rule", rule->name, "key",
+                  label, "allowed", retry_us == 0 && verdict->remaining >= check->cost, "shadow",
+                  decision->reasons->is_shadow, "limit", (json_int_t)check->rate.capacity,
+                  "remaining", (json_int_t)verdict->remaining, "retry_after_ms",
+                  retry_us == LG_NEVER ? json_null() : json_integer(whole_milliseconds(retry_us)),
+                  "reset_after_ms", (json_int_t)whole_milliseconds(verdict->reset_after_us),
+                  "banned_ms", (json_int_t)whole_milliseconds(verdict->banned_us), "this_node_only",
+                  verdict->is_local, "hint", visit->hint));
+}
+
+static void on_store_answer(struct decision *decision) {
+    admin_resume(CONTAINER_OF(decision, struct admin_visit, decision), answer_client);
+}
+
+enum step serve_client(struct admin_visit *visit) {
+    struct http_exchange *exchange = &visit->exchange;
+    struct engine *engine = station_of(exchange)->engine;
+    bool bans = visit->route->operation == OPERATION_BAN;
+    int64_t ban_us = 0;
+    if (!admin_read_options(
+            visit, bans ? WORDS("rule", "key", "plan", "for") : WORDS("rule", "key", "plan"),
+            &ban_us))
+        return STEP_DONE;
+    const json_t *name = json_given(visit->request, "rule");
+    if (!json_is_string(name) || (bans && !ban_us))
+        return web_refuse(exchange, 400, "bad_request", "Give 'rule' and 'key'%s.",
+                          bans ? ", and 'for'" : "");
+    const struct rule *rule = rule_named(visit->edition->policy, json_span(name));
+    if (!rule)
+        return web_refuse(exchange, 404, "unknown_rule", "The policy has no rule named '%.64s'.",
+                          json_string_value(name));
+    if (bans && key_has(&rule->key, SOURCE_GLOBAL))
+        return web_refuse(exchange, 400, "bad_request",
+                          "A ban on a global key would shut everyone out.");
+    decision_begin(&visit->decision, engine, visit->edition->policy);
+    visit->decision.is_quiet = true;
+    struct rejection rejection = add_client(visit, rule);
+    if (rejection.status)
+        return refuse_key(visit, rule, rejection);
+    struct check *check = visit->decision.call.checks;
+    check->operation = visit->route->operation;
+    check->cost = MAX(check->cost, 1);
+    check->ban_us = ban_us;
+    return engine_decide(engine, &visit->decision, on_store_answer) ? answer_client(visit)
+                                                                    : admin_wait(visit);
+}

@@ -1,0 +1,83 @@
+#include "policy/secrets.h"
+
+#include <sodium.h>
+
+struct secret_param {
+    struct path_pattern pattern;
+    size_t capture;
+};
+
+struct short_digest digest_of_secret(const struct policy *policy, struct span value) {
+    unsigned char bytes[crypto_generichash_BYTES_MIN];
+    struct short_digest digest;
+    crypto_generichash(bytes, sizeof bytes, (const unsigned char *)value.data, value.size,
+                       policy->settings.store.secret, sizeof policy->settings.store.secret);
+    sodium_bin2hex(digest.text, sizeof digest.text, bytes, DIGEST_BYTES);
+    return digest;
+}
+
+bool source_is_secret(const struct policy *policy, struct source source) {
+    return name_looks_secret(source.name) || (source.kind == policy->api_key.kind &&
+                                              field_names_alike(source.name, policy->api_key.name));
+}
+
+/* Where the start of a path shows the secret's place, a slip in the rest must not reveal it. */
+static void ignore_the_rest(struct pool *pool, struct path_pattern *pattern, size_t capture) {
+    size_t count = 0;
+    for (const struct pattern_segment *each = pattern->segments;; each++) {
+        count++;
+        if (each->kind == SEGMENT_ANY_DEPTH || pattern->prefix.size == 0)
+            return;
+        if (each->kind == SEGMENT_CAPTURE && each->capture == capture)
+            break;
+    }
+    struct pattern_segment *segments = POOL_NEW(pool, struct pattern_segment, count + 1);
+    memcpy(segments, pattern->segments, count * sizeof *segments);
+    segments[count].kind = SEGMENT_ANY_DEPTH;
+    pattern->segments = segments;
+    pattern->segment_count = count + 1;
+}
+
+static void note_param(struct policy *policy, struct conditions match, struct span name) {
+    for (const struct condition *each = match.items; each < match.items + match.count; each++) {
+        for (size_t i = 0; i < each->path_count; i++) {
+            int capture = path_pattern_capture(&each->paths[i], name);
+            if (capture < 0)
+                continue;
+            struct secret_param *param = POOL_NEW(policy->pool, struct secret_param, 1);
+            *param = (struct secret_param){each->paths[i], (size_t)capture};
+            ignore_the_rest(policy->pool, &param->pattern, param->capture);
+            g_ptr_array_add(policy->secret_params, param);
+        }
+    }
+}
+
+void secret_params_prepare(struct policy *policy) {
+    policy->secret_params = pool_new_array(policy->pool);
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        for (size_t i = 0; i < rule->key.source_count; i++)
+            if (rule->key.sources[i].kind == SOURCE_PARAM && rule->key.sources[i].secret)
+                note_param(policy, rule->match, rule->key.sources[i].name);
+}
+
+GString *path_without_secrets(const struct policy *policy, struct span reading) {
+    g_autoptr(GPtrArray) secrets = NULL;
+    for (guint i = 0; i < policy->secret_params->len; i++) {
+        const struct secret_param *param = policy->secret_params->pdata[i];
+        struct captures captures;
+        if (!path_pattern_fits(&param->pattern, reading, &captures))
+            continue;
+        secrets = secrets ? secrets : g_ptr_array_new();
+        g_ptr_array_add(secrets, (char *)captures.values[param->capture].data);
+    }
+    GString *path = secrets ? g_string_new(NULL) : NULL;
+    while (secrets && reading.size > 0) {
+        struct span segment = reading_cut_segment(&reading);
+        g_string_append_c(path, '/');
+        if (g_ptr_array_find(secrets, segment.data, NULL))
+            g_string_append(path, digest_of_secret(policy, segment).text);
+        else
+            g_string_append_len(path, segment.data, (gssize)segment.size);
+    }
+    return path;
+}
