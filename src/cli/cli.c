@@ -96,6 +96,6 @@ int cli_main(int argc, char **argv) {
     int status = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    log_line("cannot write the output: %s", g_strerror(errno));
+    log_line("cannot write the output: %s", strerror(errno));
     return EXIT_FAILURE;
 }

@@ -65,7 +65,7 @@ static int connect_to(const struct sockaddr *address, socklen_t size) {
 static const char *open_socket(const struct target *target, int *fd) {
     if (!target->host) {
         *fd = connect_to(&target->local.any, endpoint_size(&target->local));
-        return *fd < 0 ? g_strerror(errno) : NULL;
+        return *fd < 0 ? strerror(errno) : NULL;
     }
     g_autofree char *port = g_strdup_printf("%d", target->port);
     struct addrinfo *found;
@@ -75,7 +75,7 @@ static const char *open_socket(const struct target *target, int *fd) {
         return gai_strerror(error);
     for (const struct addrinfo *each = found; each && *fd < 0; each = each->ai_next)
         *fd = connect_to(each->ai_addr, each->ai_addrlen);
-    const char *reason = *fd < 0 ? g_strerror(errno) : NULL;
+    const char *reason = *fd < 0 ? strerror(errno) : NULL;
     freeaddrinfo(found);
     return reason;
 }
@@ -104,7 +104,7 @@ static const char *exchange(const struct target *target, const char *request,
         answer->end += (size_t)MAX(size, 0);
     }
     if (size < 0 && buffer_size(answer) == 0)
-        reason = BIO_should_retry(connection) ? "it did not answer in time" : ERR_reason_error_string(ERR_peek_error()) ?: g_strerror(errno);
+        reason = BIO_should_retry(connection) ? "it did not answer in time" : ERR_reason_error_string(ERR_peek_error()) ?: strerror(errno);
     BIO_free_all(connection);
     return reason;
 }

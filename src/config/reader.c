@@ -146,7 +146,7 @@ GBytes *reader_load_file(struct reader *reader, const char *path, struct place n
     }
     buffer_free(&content);
     reader_fail_at(reader, named_at, "cannot read %s: %s", named_at.line ? path : "the file",
-                   error == EFBIG ? "it is larger than 256 MiB" : g_strerror(error));
+                   error == EFBIG ? "it is larger than 256 MiB" : strerror(error));
     return NULL;
 }
 

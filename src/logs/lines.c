@@ -28,7 +28,7 @@ static void read_more(struct lines *lines) {
         gzerror(lines->file, &code);
     if (code == Z_OK)
         return;
-    lines->error = code == Z_ERRNO ? g_strerror(errno) : "its gzip data is damaged or cut short";
+    lines->error = code == Z_ERRNO ? strerror(errno) : "its gzip data is damaged or cut short";
     buffer_clear(&lines->bytes);
 }
 

@@ -119,7 +119,7 @@ static struct log_entry *read_entry(struct logs *logs, struct file *file) {
 static char *probe(struct logs *logs, struct file *file) {
     logs->last_problem = NULL;
     if (!open_file(logs, file))
-        return g_strdup_printf("cannot read %s: %s", file->name, g_strerror(errno));
+        return g_strdup_printf("cannot read %s: %s", file->name, strerror(errno));
     file->first = read_entry(logs, file);
     file->second = file->first ? read_entry(logs, file) : NULL;
     file->probed_lines = file->lines.number;
@@ -219,7 +219,7 @@ static void advance(struct logs *logs, struct file *file) {
             queue_push(&logs->queue, g_steal_pointer(&file->second), file->rank | 1);
         g_ptr_array_add(logs->open, file);
         if (!file->parser && !open_file(logs, file))
-            end_file(logs, file, g_strerror(errno));
+            end_file(logs, file, strerror(errno));
         return;
     }
     struct log_entry *entry = read_entry(logs, file);
@@ -291,7 +291,7 @@ bool logs_make_rereadable(struct log_inputs *inputs, char **error) {
         paths[i] =
             path && g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_strdup(path) : copy_aside(path);
         if (!paths[i])
-            *error = g_strdup_printf("cannot read %s: %s", inputs->names[i], g_strerror(errno));
+            *error = g_strdup_printf("cannot read %s: %s", inputs->names[i], strerror(errno));
     }
     inputs->paths = paths;
     return !*error;

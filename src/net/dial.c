@@ -45,7 +45,7 @@ static void attempt(struct dial *dial, struct address address) {
     dial->timed_out = false;
     int fd = start_connecting(&endpoint);
     if (fd < 0) {
-        dial->error = g_strerror(errno);
+        dial->error = strerror(errno);
         return;
     }
     SSL *tls = destination->tls ? tls_connect(destination->tls, destination->host) : NULL;

@@ -21,7 +21,7 @@ static int64_t accept_some(struct listener *listener, int most) {
         } else if (errno == EAGAIN) {
             return NO_DEADLINE;
         } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-            const char *reason = g_strerror(errno);
+            const char *reason = strerror(errno);
             LOG_SELDOM("new connections must wait: %s; see ulimit -n", reason);
             return PAUSE_WITHOUT_DESCRIPTORS_US;
         }

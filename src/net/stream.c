@@ -68,7 +68,7 @@ static ssize_t plain_outcome(struct stream *stream, ssize_t result) {
         return result;
     if (errno == EAGAIN)
         return BLOCKED;
-    stream->error = g_strerror(errno);
+    stream->error = strerror(errno);
     return FAILED;
 }
 
@@ -85,7 +85,7 @@ static ssize_t tls_outcome(struct stream *stream, int result) {
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     if (verdict != X509_V_OK)
         reason = X509_verify_cert_error_string(verdict);
-    stream->error = reason ? reason : g_strerror(system_error);
+    stream->error = reason ? reason : strerror(system_error);
     ERR_clear_error();
     return FAILED;
 }
@@ -138,7 +138,7 @@ bool stream_finish_connecting(struct stream *stream) {
     if (stream->broken) {
         int error = 0;
         getsockopt(stream->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-        stream->error = g_strerror(error ? error : ECONNRESET);
+        stream->error = strerror(error ? error : ECONNRESET);
         return false;
     }
     if (!stream->may_write || !stream->tls)

@@ -18,7 +18,7 @@ static SSL_CTX *new_context(const SSL_METHOD *method) {
 static SSL_CTX *fail(SSL_CTX *context, const char *what, const char *path, char **error) {
     unsigned long code = ERR_peek_error();
     const char *reason =
-        ERR_SYSTEM_ERROR(code) ? g_strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+        ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
     *error = g_strdup_printf("cannot use %s as %s: %s", path, what, reason ? reason : "not valid");
     ERR_clear_error();
     SSL_CTX_free(context);

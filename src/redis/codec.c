@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <glib.h>
+#include <pthread.h>
 #include <sodium.h>
 
 #include "base/embed.h"
@@ -22,13 +23,17 @@ struct span script_text(void) {
     return embedded_script();
 }
 
+static const char *script_sha1;
+
+static void digest_script(void) {
+    script_sha1 = g_compute_checksum_for_string(G_CHECKSUM_SHA1, script_text().data,
+                                                (gssize)script_text().size);
+}
+
 static struct span script_digest(void) {
-    static const char *digest;
-    if (g_once_init_enter(&digest))
-        g_once_init_leave(&digest,
-                          g_compute_checksum_for_string(G_CHECKSUM_SHA1, script_text().data,
-                                                        (gssize)script_text().size));
-    return span_of(digest);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, digest_script);
+    return span_of(script_sha1);
 }
 
 struct digest digest_of(struct span client, const unsigned char secret[32]) {

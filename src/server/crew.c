@@ -251,7 +251,7 @@ static bool listen_on_all(struct crew *crew, const struct settings *settings) {
         const union endpoint *endpoint = &settings->listeners[kind]->endpoint;
         if (!listener_open(&entrance->listener, crew->workers[0]->station.loop, endpoint,
                            on_accepted)) {
-            const char *reason = g_strerror(errno);
+            const char *reason = strerror(errno);
             log_line("%s cannot listen on %s: %s", DOOR_NAMES[kind], endpoint_format(endpoint).text,
                      reason);
             return false;
@@ -288,7 +288,7 @@ struct crew *crew_start(const struct deployment *deployment, struct crew_resourc
         return NULL;
     }
     if (crew->size < size || !start_threads(crew)) {
-        log_line("cannot start %zu threads: %s", size, g_strerror(errno));
+        log_line("cannot start %zu threads: %s", size, strerror(errno));
         crew_stop(crew);
         return NULL;
     }

@@ -109,7 +109,7 @@ char *reloader_open_log(const struct reloader *reloader) {
     const struct decision_log_settings *log = &reloader->current->policy->settings.decision_log;
     if (!log->file || log_writer_open(reloader->monitor->log, log->is_stdout ? NULL : log->file))
         return NULL;
-    return g_strdup_printf("cannot open the decision log %s: %s", log->file, g_strerror(errno));
+    return g_strdup_printf("cannot open the decision log %s: %s", log->file, strerror(errno));
 }
 
 static void replace(struct reloader *reloader, struct deployment *deployment,

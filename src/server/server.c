@@ -234,7 +234,7 @@ enum server_result server_run(const struct server_options *options, GPtrArray *e
                             .save.fire = on_save,
                             .drain.fire = on_drain_check};
     if (!server.loop || !loop_watch(server.loop, &server.signals, EPOLLIN)) {
-        log_line("cannot start: %s", g_strerror(errno));
+        log_line("cannot start: %s", strerror(errno));
         return SERVER_FAILED;
     }
     enum server_result result = SERVER_BAD_POLICY;

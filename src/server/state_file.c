@@ -63,7 +63,7 @@ static bool set_aside(const struct state_file *file, const char *damage) {
     g_autofree char *new_path = g_strconcat(file->path, ".damaged-", time, NULL);
     if (rename(file->path, new_path) != 0) {
         log_line("the state file %s is damaged (%s) and cannot be set aside: %s", file->path,
-                 damage, g_strerror(errno));
+                 damage, strerror(errno));
         return false;
     }
     log_line("the state file %s is damaged (%s); it is set aside as %s, and all usage starts from "
@@ -130,7 +130,7 @@ static bool lock(struct state_file *file) {
     if (file->lock >= 0 && flock(file->lock, LOCK_EX | LOCK_NB) == 0)
         return true;
     log_line("cannot use the state file %s: %s", file->path,
-             errno == EWOULDBLOCK ? "it is in use by another Lifeguard" : g_strerror(errno));
+             errno == EWOULDBLOCK ? "it is in use by another Lifeguard" : strerror(errno));
     return false;
 }
 
@@ -236,7 +236,7 @@ bool state_file_save(struct state_file *file) {
     if (error) {
         unlink(file->draft_path);
         LOG_SELDOM("cannot save the state file %s: %s; the last complete save is kept", file->path,
-                   g_strerror(error));
+                   strerror(error));
     } else if (file->last_save_failed) {
         log_line("the state file %s is being saved again", file->path);
     }

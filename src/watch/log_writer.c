@@ -57,7 +57,7 @@ static void write_lines(struct log_writer *writer, int fd, struct span lines, bo
     while (lines.size > 0) {
         ssize_t size = write(fd, lines.data, lines.size);
         if (size <= 0) {
-            const char *reason = g_strerror(errno);
+            const char *reason = strerror(errno);
             LOG_SELDOM("cannot write the decision log, so lines are dropped: %s", reason);
             drop(writer, lines);
             return;
