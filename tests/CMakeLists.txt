@@ -14,6 +14,7 @@ function(unit_test path)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+unit_test(core/rate lg_library)
 unit_test(library/api lifeguard::shared)
 unit_test(library/faults lifeguard::static)
 unit_test(library/scarcity lifeguard::static

@@ -1,6 +1,7 @@
 """Who may use the admin listener."""
 import pytest
 
+from harness.certificates import Authority
 from harness.gateway import lifeguard
 
 
@@ -42,3 +43,19 @@ def test_a_link_changes_nothing(service):
 def test_commands_reach_a_unix_socket(serve, tmp_path):
     serve("admin: {listen: 'unix:admin.sock'}")
     assert "refused nobody" in lifeguard("top", "--admin", f"unix:{tmp_path}/admin.sock").stdout
+
+
+def test_commands_verify_the_listener_s_certificate(serve, tmp_path):
+    authority = Authority(tmp_path)
+    authority.issue("own")
+    node = serve("admin: {listen: 0, tls: {certificate: own.pem, key: own.key}}")
+    top = "top", "--admin", f"https://localhost:{node.ports['admin']}"
+    assert "refused nobody" in lifeguard(*top, env={"SSL_CERT_FILE": str(authority.path)}).stdout
+    assert "certificate verify failed" in lifeguard(*top).stderr
+    assert "--admin takes a URL" in lifeguard("top", "--admin", "ftp://localhost").stderr
+
+
+def test_a_reload_cannot_take_the_token_from_an_exposed_listener(serve, policy_path):
+    node = serve("admin: {listen: '0.0.0.0:0', token: sesame}")
+    policy_path.write_text(policy_path.read_text().replace("'0.0.0.0:0', token: sesame", "0"))
+    assert "it needs its token" in node.reload() and node.get("/v1/top").status == 401

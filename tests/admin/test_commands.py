@@ -168,6 +168,25 @@ def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
     assert node.passes(5) == 4
 
 
+def test_a_listed_client_keeps_the_numbers_that_it_was_last_given(node):
+    for _ in range(9):
+        node.redis().execute_command("CL.THROTTLE", "k", 6, 1, 3600)
+    shown = answer(node, "show", "CL.THROTTLE", "k")
+    assert (shown["limit"], shown["remaining"], shown["allowed"]) == (7, 0, False)
+
+
+def test_a_bad_call_is_refused(service):
+    node = service("rules: [{name: all, key: global, limit: 1/s}, {name: free, limit: unlimited}]")
+    for route, body, status, words in [
+            ("ban", {"rule": "all", "for": "1h"}, 400, "shut everyone out"),
+            ("ban", {"rule": "all"}, 400, "and 'for'"), ("pause", {"for": 5}, 400, "a duration"),
+            ("show", {"rule": "all", "colour": 1}, 400, "no field 'colour'"),
+            ("show", {"rule": "all", "key": {}}, 400, "'key' must be"),
+            ("show", {"rule": "free", "key": "::1"}, 409, "unlimited"), ("nope", {}, 404, "route")]:
+        refusal = node.post(f"/v1/{route}", body, {"Host": "localhost"}, door="admin")
+        assert refusal.status == status and words in refusal.json()["message"]
+
+
 def test_mistakes_are_named(node):
     for arguments, status, words in [
             (["show", "nope", "k"], 1, "no rule named 'nope'"),

@@ -276,6 +276,18 @@ def test_only_a_safe_request_is_resent_on_a_stale_connection(serve, manual, meth
         assert len(manual.connections) == 1 + (status == 200)
 
 
+def test_an_idle_upstream_connection_is_closed_and_a_silent_response_cut_off(serve, manual):
+    gateway = serve("timeouts: {upstream: 1s}", manual)
+    clients = [gateway.connect().ask() for _ in range(2)]
+    kept, silent = manual.accept(), manual.accept()
+    kept.read()
+    kept.send(response())
+    silent.send(response()[:-1])
+    assert [client.read_head().status for client in clients] == [200] * 2
+    gateway.await_log("fell silent in the middle")
+    assert kept.is_closed()
+
+
 def test_websockets(serve):
     async def echo(peer):
         async for message in peer:

@@ -79,6 +79,11 @@ def test_each_customers_midnight_agrees_with_python_in_every_zone(serve, clock):
                 assert int(answer["X-RateLimit-Reset"]) == midnight.timestamp(), zone
 
 
+def test_a_week_begins_on_monday(serve, clock):
+    clock.set("2026-01-01 00:00:00")  # a Thursday
+    assert serve(quota_rule("1/week"), env=clock.env).request()["RateLimit"].endswith("t=345600")
+
+
 def test_a_quota_only_rolls_forward(serve, clock):
     clock.set("2026-05-02 00:00:10")
     gateway = serve(quota_rule("2/day"), env=clock.env)

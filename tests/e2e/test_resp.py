@@ -202,3 +202,25 @@ def test_idle_and_slow_clients_are_closed(service):
     with node.connect(door="resp") as idle, node.connect(door="resp") as slow:
         assert b"too long" in slow.send("*1\r\n").input.read()
         assert idle.is_closed()
+
+
+def test_a_client_that_never_reads_is_cut_off_in_the_end(service):
+    with service("timeouts: {transfer: 100ms}").connect(door="resp") as client:
+        with pytest.raises(ConnectionError):
+            while True:
+                client.send((b"ECHO " + b"x" * 1000 + b"\r\n") * 1000)
+
+
+def test_a_client_beyond_max_connections_is_told_so(service):
+    node = service("max_connections: 1")
+    with node.connect(door="resp") as first:
+        assert first.send("PING\r\n").read_exactly(7) == b"+PONG\r\n"
+        assert b"max number of clients" in node.connect(door="resp").input.read()
+
+
+def test_too_much_for_one_command_or_transaction_is_an_error(node):
+    large = b"*2\r\n$4\r\nECHO\r\n$600000\r\n" + b"a" * 600_000 + b"\r\n"
+    for data, words in [(b"DEL" + b" k" * 65, b"up to 64"), (b"DEL" + b" k" * 1024, b"1,024"),
+                        (b"DEL " + b"k" * 9000, b"8 KiB"), (b"HELLO 3 AUTH", b"Syntax error"),
+                        (b"MULTI\r\n" + large * 2 + b"EXEC", b"1 MiB\r\n-EXECABORT")]:
+        assert words in converse(node, data + b"\r\n")

@@ -140,7 +140,12 @@ def with_checksum(content):
     lambda content: b"", lambda content: content[:-1], lambda content: b"not a state file" * 9,
     lambda content: content[:70] + bytes([content[70] ^ 1]) + content[71:],
     lambda content: with_checksum(content[:88] + b"\xff\x3f" + content[90:]),
-], ids=["empty", "cut", "foreign", "one bit", "entries beyond the end"])
+    lambda content: with_checksum(content[:59] + b"\x09" + content[60:]),
+    lambda content: with_checksum(content[:48] + bytes(8) + content[56:]),
+    lambda content: with_checksum(content[:96] + bytes(8) + content[104:]),
+    lambda content: with_checksum(content[:60] + content[-32:]),
+], ids=["empty", "cut", "foreign", "one bit", "entries beyond the end", "unknown algorithm",
+        "no fingerprint", "entry from the past", "half a record"])
 def test_a_damaged_file_is_set_aside(serve, state, damage):
     gateway = serve(SIMPLE % "")
     gateway.passes(3)

@@ -1,11 +1,12 @@
 """What each node does while Redis refuses, hangs or is full, and when it is back."""
 import time
 
+import grpc
 import pytest
 import redis
 
 from harness.client import wait_until
-from harness.envoy import request
+from harness.envoy import Envoy, request
 from harness.upstreams import SlowWay
 
 RULES = """
@@ -58,9 +59,41 @@ def test_each_check_follows_its_own_on_failure(fleet, server):
 
 def test_envoy_hears_of_a_closed_store(fleet, server, tmp_path):
     (tmp_path / "d.yaml").write_text("domain: d\ndescriptors: [{key: k, rate_limit: {unit: day}}]")
-    node = fleet(server, "grpc: {listen: 0, envoy_config: d.yaml}", store="on_failure: closed")
+    node = fleet(server, "grpc: {listen: 0, envoy_config: d.yaml}\nrules: [{name: a, limit: 1/s}]",
+                 store="on_failure: closed")
     server.kill()
     assert node.post("/json", request("k=v")).status == 503
+    with Envoy(node.ports["grpc"]) as envoy, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+        envoy.send(request("k=v"))
+    assert "cannot be reached" in node.admin("show", "a", "::1").stderr
+
+
+def test_a_call_that_is_cancelled_while_redis_has_it_is_still_counted(fleet, server, tmp_path):
+    (tmp_path / "d.yaml").write_text(
+        "domain: d\ndescriptors: [{key: k, rate_limit: {unit: year, requests_per_unit: 9}}]")
+    node = fleet(server, "grpc: {listen: 0, envoy_config: d.yaml}")
+    with Envoy(node.ports["grpc"]) as envoy:
+        envoy.health()
+        with server.frozen():
+            call = envoy.method.future(request("k=v"))
+            envoy.health()
+            call.cancel()
+            envoy.health()
+        assert envoy.send(request("k=v"))["statuses"][0]["limitRemaining"] == 7
+
+
+def test_what_redis_never_heard_of_is_not_refunded_there(fleet, server, manual):
+    node = fleet(server, f"gateway: {{listen: 0, upstream: '{manual.url}'}}\n"
+                         "rules: [{name: a, limit: 5/hour, count_status: [401]}]")
+    assert node.allowed(2, "a", "127.0.0.1") == 2
+    server("CONFIG", "SET", "maxmemory", 1)
+    with node.connect().ask() as client:
+        upstream = manual.accept()
+        server("CONFIG", "SET", "maxmemory", 0)
+        node.await_log("is back")
+        upstream.send("HTTP/1.1 204 X\r\n\r\n")
+        assert client.read().status == 204
+    assert node.call("peek", "a", "127.0.0.1")["remaining"] == 3
 
 
 def test_a_frozen_redis_costs_one_wait_and_nothing_is_sent_twice(fleet, server):

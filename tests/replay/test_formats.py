@@ -23,6 +23,7 @@ TEXTS = {
     "common": COMMON,
     "a user with a space": COMMON.replace("- -", "- Ann Lee"),
     "combined": COMMON + r' "-" "say \"hi\""',
+    "unescaped quotes": COMMON + ' "-" "say "hi"!" "-"',
     "virtual host": f'shop.test:443 {COMMON} "-" "curl"',
     "more fields": COMMON + ' "-" "curl" 7 "web@file" "http://10.0.0.2:80" 3ms',
     "haproxy": "Mar  1 12:00:00 lb haproxy[9]: 198.51.100.7:4711 [01/Mar/2024:12:00:00.000] in "
@@ -33,6 +34,8 @@ TEXTS = {
            '401 401 1 12 "POST https://shop.test:443/a/b?q=1 HTTP/1.1" "curl" - -',
     "iis": "#Software: IIS\n#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip sc-status\n"
            "2024-03-01 12:00:00 POST /a/b q=1 198.51.100.7 401",
+    "w3c, #Date": "#Date: 2024-03-01 00:00:00\n#Fields: time  c-ip cs-method cs-uri sc-status\n"
+                       "12:00:00 198.51.100.7 POST /a/b?q=1 401",
     "cloudfront": "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs-uri-query\n"
                   "2024-03-01\t12:00:00\t198.51.100.7\tPOST\t/a/b\t401\tq=1",
     "caddy": json.dumps({"ts": START + 0.0, "status": 401, "request": {
@@ -64,6 +67,25 @@ def test_other_json_names_are_given_with_field(run, replay):
     report = replay("rules: [{name: all, key: 'header:Team', limit: 0/s}]", log, "--field",
                     "time=when", "--field", "ip=peer.at", "--field", "header:Team=token")
     assert (report["first"], refused(report)) == ("2024-03-01T12:00:00Z", [("t", 1)])
+
+
+@pytest.mark.parametrize("log", [
+    "#Fields: date time c-ip cs(User-Agent)\n2024-03-01 12:00:00 ::1 a+b",
+    "#Fields: date time c-ip cs(User-Agent)\n2024-03-01\t12:00:00\t::1\ta%2520b",
+    json.dumps({"msec": f"{START}.000", "remote_addr": "::1", "http_user_agent": "a b"}),
+    json.dumps({"time": START * 10**9, "ClientHost": "::1", "request_User-Agent": "a b"})])
+def test_a_logged_header_is_decoded(replay, log):
+    report = replay("rules: [{name: a, key: 'header:User-Agent', limit: 0/s}]", log + "\n")
+    assert (report["first"], refused(report)) == ("2024-03-01T12:00:00Z", [("a b", 1)])
+
+
+@pytest.mark.parametrize("members, problem", [
+    ({"rule": "a", "operation": "x"}, "'operation'"), ({"rule": "a", "cost": -1}, "'cost'"),
+    ({"rule": "a", "key": {}}, "'key'"), ({"ip": "x" * 300}, "neither an address"),
+    ({}, "no client address"), ({"ip": "::1", "more": [0] * 20_000}, "too many values")])
+def test_a_json_line_that_makes_no_sense_says_why(replay, members, problem):
+    log = line(0) + json.dumps({"time": START, **members}) + "\n"
+    assert problem in replay(NONE, log)["skipped"][0]["problem"]
 
 
 def test_clients_are_addresses_networks_or_host_names(replay):

@@ -77,6 +77,24 @@ def test_against_shows_who_is_newly_refused_and_who_is_freed(replay):
     assert against["freed"]["clients"] == [{"key": B, "refused_before": 3, "refused": 0}]
 
 
+def test_against_names_customers_and_calls_and_what_it_could_not_judge(replay):
+    log = "".join(json.dumps({"time": START, **members}) + "\n" for members in [
+        {"ip": A, "customer": "acme"}, {"rule": "a", "key": B}, {"rule": "gone", "key": B}])
+    report = replay("mode: shadow\nrules: [{name: a, limit: 0/s}]", log, "--against",
+                    "rules: [{name: b, in_flight: 1}]\n")
+    assert [each["key"] for each in report["against"]["newly_refused"]["clients"]] == [B, "acme"]
+    assert "does not have pass: 1" in report["warnings"][0]
+    assert "rule 'b' is left out" in report["warnings"][-1]
+
+
+def test_a_request_that_cannot_be_judged_and_a_full_store_are_reported(run, decisions):
+    policy = "store: {memory: 64KiB}\nrules: [{name: a, key: 'query:k', limit: 1/hour}]\n"
+    log = "".join(line(0, request=f"GET /?k={key}") for key in ["a&k=b", *range(5000)])
+    assert decisions(policy, log)[0] == {"allowed": False, "rule": None, "error": "ambiguous_key"}
+    text = run("replay", policy, log).stdout
+    assert "1 would get a 400" in text and "store.memory was full" in text
+
+
 def test_it_leaves_the_listeners_the_store_and_the_files_alone(replay, shared_redis, tmp_path):
     before = shared_redis.client.info("stats")["total_connections_received"]
     report = replay(f"""

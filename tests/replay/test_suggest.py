@@ -77,6 +77,12 @@ def test_a_scanner_s_dots_and_a_client_s_line_breaks_change_no_rule(run, replay)
     assert "added" not in [rule["name"] for rule in replay(policy, log)["rules"]]
 
 
+def test_a_flood_is_found_among_more_endpoints_than_are_remembered(suggest):
+    crawl = [(page // 50, f"10.0.{page % 200}.1", f"GET /p{page}x") for page in range(30_000)]
+    report = suggest(log_of(visits(), crawl, flood("POST /login", 1)))
+    assert report["rules"][1]["name"] == "post-login"
+
+
 def test_it_says_when_there_is_too_little_data(run):
     done = run("suggest", line(0))
     assert "too little data" in done.stderr and "WARNING: There is too little data" in done.stdout

@@ -150,6 +150,36 @@ TEST(a_batch_is_each_take_in_turn) {
     }
 }
 
+TEST(a_bad_array_or_handle_is_an_error) {
+    lg_check check = {limit_of("a", LG_FIXED_WINDOW, 1, 60, 0), "k", 1, 1};
+    lg_decision decision = LG_DECISION_INIT;
+    lg_store *other;
+    assert_int_equal(lg_take_batch(NULL, 0, 0, NULL, 0), LG_OK);
+    assert_int_equal(lg_take_batch(NULL, 1, sizeof check, &decision, sizeof decision),
+                     LG_ERROR_ARGUMENT);
+    assert_int_equal(lg_take_batch(&check, 1, sizeof check, NULL, sizeof decision),
+                     LG_ERROR_ARGUMENT);
+    assert_int_equal(lg_take_batch(&check, 1, sizeof check, &decision, 0), LG_ERROR_SIZE);
+    assert_int_equal(lg_take_all(&check, 1, sizeof check, &decision, &decision, 0), LG_ERROR_SIZE);
+    assert_int_equal(lg_wait(NULL, "k", 1, 1, 0, &decision), LG_ERROR_ARGUMENT);
+    assert_int_equal(lg_store_new(NULL, NULL), LG_ERROR_ARGUMENT);
+    assert_int_equal(lg_store_new(&(lg_store_config){0}, &other), LG_ERROR_SIZE);
+    assert_int_equal(lg_limit_new(store, NULL, NULL), LG_ERROR_ARGUMENT);
+    assert_int_equal(passes(check.limit, "k", 2), 1);
+}
+
+TEST(several_limits_move_with_a_clock_that_went_back_even_in_a_refusal) {
+    lg_check checks[] = {{limit_of("a", LG_SLIDING_LOG, 1, 60, 0), "k", 1, 1},
+                         {limit_of("b", LG_TOKEN_BUCKET, 1, 60, 0), "k", 1, 1}};
+    const double times[] = {1000, 0, 59, 60};
+    for (size_t i = 0; i < 4; i++) {
+        lg_decision decision = LG_DECISION_INIT;
+        at(times[i]);
+        assert_int_equal(lg_take_all(checks, 2, sizeof *checks, &decision, NULL, 0), LG_OK);
+        assert_int_equal(decision.allowed, i == 0 || i == 3);
+    }
+}
+
 TEST(wait_paces_calls_and_gives_up_at_once_when_hopeless) {
     for (lg_algorithm algorithm = LG_TOKEN_BUCKET; algorithm <= LG_LEAKY_BUCKET; algorithm++) {
         lg_limit *limit = limit_of("a", algorithm, 2, 1, algorithm == LG_LEAKY_BUCKET ? 3 : 1);
@@ -180,6 +210,8 @@ int main(void) {
         STORE_TEST(keys_are_any_bytes),
         STORE_TEST(take_all_reports_the_least_remaining_then_the_longest_wait),
         STORE_TEST(a_batch_is_each_take_in_turn),
+        STORE_TEST(a_bad_array_or_handle_is_an_error),
+        STORE_TEST(several_limits_move_with_a_clock_that_went_back_even_in_a_refusal),
         STORE_TEST(wait_paces_calls_and_gives_up_at_once_when_hopeless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
