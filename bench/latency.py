@@ -48,7 +48,7 @@ def stalls(launcher: Launcher, rounds: int) -> None:
 def visit(server: Server, is_flooded: bool) -> tuple[Round, float]:
     """What ordinary clients see, and the rate that the flood reached."""
     with ThreadPoolExecutor() as pool:
-        flooding = pool.submit(run_wrk, server, "flood", 1, 9, connections=550,
+        flooding = pool.submit(run_wrk, server, "flood", 1, 1, connections=128,
                                seconds=FLOOD_SECONDS) if is_flooded else None
         ordinary = run_wrk(server, "get", KEYS, 40, connections=20, seconds=FLOOD_SECONDS)
     return ordinary, flooding.result().requests / FLOOD_SECONDS if flooding else 0
@@ -56,11 +56,15 @@ def visit(server: Server, is_flooded: bool) -> tuple[Round, float]:
 
 def flood(launcher: Launcher, rounds: int) -> None:
     """Ordinary clients of an application, while one client floods it"""
-    app = launcher.start([sys.executable, str(Path(__file__).with_name("app.py"))], "@PORT@",
-                         LOAD_CORE)
-    limited = launcher.lifeguard(keyed_rule("limit: 100/s, burst: 100"), app.port)
+    def protect(policy: str) -> Server:
+        """Each has its own application, so that one's backlog does not delay the next."""
+        app = launcher.start([sys.executable, str(Path(__file__).with_name("app.py"))], "@PORT@",
+                             LOAD_CORE)
+        return launcher.lifeguard(policy, app.port)
+
+    limited = protect(keyed_rule("limit: 100/s, burst: 100"))
     for name, measured in take_turns({
-            "flood, no limit": partial(visit, launcher.lifeguard("", app.port), True),
+            "flood, no limit": partial(visit, protect(""), True),
             "flood, limited": partial(visit, limited, True),
             "no flood": partial(visit, limited, False)}, rounds).items():
         seen = [each for each, _ in measured]
