@@ -21,3 +21,7 @@ extern const struct algorithm_methods lg_bucket_methods, lg_ban_methods, lg_fixe
 
 /* Gives the check's lease a full length again, if it is still held. */
 void lg_lease_renew(struct counter *counter, const struct check *check);
+
+/* lg_counter_take() for the usual token bucket. For any other it returns false, and does nothing.
+ */
+bool lg_take_small_token(struct counter *counter, struct check *check, int64_t now_us);

@@ -65,6 +65,32 @@ const struct algorithm_methods lg_bucket_methods = {
     .subtract = bucket_subtract,
 };
 
+/* Two such levels add up within 64 bits. */
+#define SMALL_LEVEL (UINT64_C(1) << 62)
+
+bool lg_take_small_token(struct counter *counter, struct check *check, int64_t now_us) {
+    const struct rate *rate = &check->rate;
+    uint64_t period = (uint64_t)rate->period_us;
+    if (rate->algorithm != ALGORITHM_TOKEN_BUCKET ||
+        product(rate->capacity, rate->period_us) > SMALL_LEVEL || check->cost > rate->capacity ||
+        counter->amount + (counter->extra > 0) > rate->capacity || counter->extra >= period ||
+        now_us < counter->stamp_us || rate->count == 0)
+        return false;
+    uint64_t level = (uint64_t)less(counter->amount * period + counter->extra,
+                                    product(rate->count, now_us - counter->stamp_us));
+    uint64_t wanted = level + check->cost * period;
+    uint64_t full = rate->capacity * period;
+    level = wanted <= full ? wanted : level;
+    *counter = (struct counter){now_us, level / period, level % period, {0}};
+    check->verdict = (struct verdict){
+        .allowed = wanted <= full,
+        .remaining = rate->capacity - bucket_used(counter, rate),
+        .retry_after_us = wanted <= full ? 0 : (int64_t)divide_up(wanted - full, rate->count),
+        .reset_after_us = (int64_t)((level + rate->count - 1) / rate->count),
+        .at_us = now_us};
+    return true;
+}
+
 const struct rate lg_ban_rate = {.algorithm = ALGORITHM_BAN};
 
 static void ban_age(struct counter *ban, const struct rate *rate, int64_t now_us) {

@@ -5,9 +5,6 @@
 /* Nobody knows when a request in flight will end. */
 #define IN_FLIGHT_RETRY_HINT LG_SECOND
 
-/* So that known methods are called directly. */
-#define INLINED static inline __attribute__((always_inline))
-
 static const struct algorithm_methods *const METHODS[] = {
     [ALGORITHM_TOKEN_BUCKET] = &lg_bucket_methods,
     [ALGORITHM_LEAKY_BUCKET] = &lg_bucket_methods,
@@ -19,8 +16,8 @@ static const struct algorithm_methods *const METHODS[] = {
     [ALGORITHM_BAN] = &lg_ban_methods,
 };
 
-INLINED bool advance_by(const struct algorithm_methods *methods, struct counter *counter,
-                        const struct rate *rate, int64_t now_us) {
+bool lg_counter_advance(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
     bool rewound = now_us < counter->stamp_us - CLOCK_TOLERANCE;
     if (rewound) {
         if (methods->rewind)
@@ -33,9 +30,9 @@ INLINED bool advance_by(const struct algorithm_methods *methods, struct counter 
     return rewound;
 }
 
-INLINED void judge_by(const struct algorithm_methods *methods, const struct counter *counter,
-                      struct check *check, uint64_t cost) {
+void lg_counter_judge(const struct counter *counter, struct check *check, uint64_t cost) {
     const struct rate *rate = &check->rate;
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
     uint64_t used = methods->used(counter, rate);
     int64_t wait = 0;
     if (cost > rate->capacity)
@@ -79,9 +76,9 @@ void lg_counter_apply(struct counter *counter, const struct check *check) {
     }
 }
 
-INLINED void describe_by(const struct algorithm_methods *methods, const struct counter *counter,
-                         struct check *check) {
+void lg_counter_describe(const struct counter *counter, struct check *check) {
     const struct rate *rate = &check->rate;
+    const struct algorithm_methods *methods = METHODS[rate->algorithm];
     uint64_t used = methods->used(counter, rate);
     check->verdict.remaining = rate->capacity - smaller(used, rate->capacity);
     check->verdict.reset_after_us = used > 0 ? methods->wait(counter, rate, 0) : 0;
@@ -89,31 +86,13 @@ INLINED void describe_by(const struct algorithm_methods *methods, const struct c
         rate->algorithm == ALGORITHM_QUOTA ? rate->window.now_us : counter->stamp_us;
 }
 
-bool lg_counter_advance(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    return advance_by(METHODS[rate->algorithm], counter, rate, now_us);
-}
-
-void lg_counter_judge(const struct counter *counter, struct check *check, uint64_t cost) {
-    judge_by(METHODS[check->rate.algorithm], counter, check, cost);
-}
-
-void lg_counter_describe(const struct counter *counter, struct check *check) {
-    describe_by(METHODS[check->rate.algorithm], counter, check);
-}
-
-INLINED void take_by(const struct algorithm_methods *methods, struct counter *counter,
-                     struct check *check, int64_t now_us) {
-    check->verdict = (struct verdict){0};
-    advance_by(methods, counter, &check->rate, now_us);
-    judge_by(methods, counter, check, check->cost);
-    if (check->verdict.allowed)
-        methods->add(counter, check);
-    describe_by(methods, counter, check);
-}
-
 void lg_counter_take(struct counter *counter, struct check *check, int64_t now_us) {
-    if (algorithm_is_bucket(check->rate.algorithm))
-        take_by(&lg_bucket_methods, counter, check, now_us);
-    else
-        take_by(METHODS[check->rate.algorithm], counter, check, now_us);
+    if (lg_take_small_token(counter, check, now_us))
+        return;
+    check->verdict = (struct verdict){0};
+    lg_counter_advance(counter, &check->rate, now_us);
+    lg_counter_judge(counter, check, check->cost);
+    if (check->verdict.allowed)
+        lg_counter_apply(counter, check);
+    lg_counter_describe(counter, check);
 }

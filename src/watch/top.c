@@ -9,16 +9,21 @@
 
 #define SETS 2048
 #define WAYS 5
+#define ODD UINT64_C(0x9e3779b97f4a7c15)
 /* Of clients' keys. Those who were refused often may use as much again. */
 #define NAME_BUDGET ((size_t)4 << 20)
 #define OFTEN 16
 /* In choosing whom to forget, a ban weighs as much as this many refusals. */
 #define WEIGHT_OF_A_BAN 100
 
+/* Where all places are held by refused clients, one newcomer in this many is considered. */
+#define NEWCOMERS_FOR_A_LOOK 8
+
 struct entry {
     int64_t minute;
     int64_t banned_until_us;
     struct top_client *client; /* from the first refusal on */
+    uint64_t numbers;          /* a digest of those in `client`, which is costly to fetch */
     uint32_t counts[TOP_MINUTES][RULE_RESULTS];
 };
 
@@ -110,11 +115,13 @@ static uint64_t weight_of(struct entry *entry, int64_t now_us) {
 }
 
 /*
- * Returns WAYS if there is no place. A newcomer displaces a client who was refused n times with a
- * chance of 1 in n, so one-off keys only displace each other, and a real offender soon gets in.
+ * Returns WAYS if there is no place. A newcomer's chance to displace a client falls with that
+ * client's refusals, so one-off keys only displace each other, and a real offender soon gets in.
  */
 static unsigned make_place(struct top *top, size_t index, uint64_t weight, int64_t now_us) {
     struct set *set = &top->sets[index];
+    if (set->refused == (1U << WAYS) - 1 && weight <= 1 && now_us % NEWCOMERS_FOR_A_LOOK != 0)
+        return WAYS;
     unsigned lightest = WAYS;
     uint64_t least = UINT64_MAX;
     set->hand = (unsigned char)((set->hand + 1) % WAYS);
@@ -129,7 +136,8 @@ static unsigned make_place(struct top *top, size_t index, uint64_t weight, int64
             lightest = way;
         }
     }
-    if (lightest == WAYS || (least > weight && (uint64_t)now_us % least >= weight))
+    if (lightest == WAYS ||
+        (least > weight && (uint64_t)now_us / NEWCOMERS_FOR_A_LOOK % least >= weight))
         return WAYS;
     forget(top, index, lightest);
     return lightest;
@@ -144,7 +152,11 @@ static void name(struct top *top, struct entry *entry, uint64_t rule, const stru
         memcpy(entry->client->bytes, check->client, check->client_size);
         top->name_bytes += check->client_size;
     }
-    if (entry->client) {
+    const struct rate *rate = &check->rate;
+    uint64_t numbers =
+        ((rule * ODD + rate->count) * ODD + rate->capacity) * ODD + (uint64_t)rate->period_us;
+    if (entry->client && entry->numbers != numbers) {
+        entry->numbers = numbers;
         entry->client->rule = rule;
         entry->client->scope = check->scope;
         entry->client->rate = check->rate;
