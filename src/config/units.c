@@ -172,7 +172,7 @@ static size_t largest_whole_unit(int64_t duration_us) {
 struct phrase duration_phrase(int64_t duration_us) {
     size_t unit = largest_whole_unit(duration_us);
     int64_t size = TIME_UNITS[unit].microseconds;
-    uint64_t number = (uint64_t)((duration_us + size - 1) / size);
+    uint64_t number = (uint64_t)(duration_us / size) + (duration_us % size > 0);
     struct phrase phrase;
     g_snprintf(phrase.text, sizeof phrase.text, "%s %s", number_phrase(number).text,
                TIME_UNITS[unit].names[number != 1]);

@@ -72,6 +72,7 @@ def rule(*lines):
     (rule("limit: 5/month"), "4:12: '5/month' has a period that varies in length; use 'quota'"),
     (rule("quota: 5/hour"), "4:12: '5/hour' is not a quota"),
     (rule("limit: 5/367d"), "4:12: the period must be from 1 ms to 366 days"),
+    (rule(f"limit: 5/{'9' * 30}s"), "4:12: the period must be from 1 ms to 366 days"),
     (rule("limit: 5/0s"), "4:12: the period must be from 1 ms to 366 days"),
     (rule("limit: 18446744073709551617/s"),
      "4:12: a count, burst or cost must be from 0 to 1,000,"),
