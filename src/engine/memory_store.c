@@ -11,9 +11,15 @@ int64_t memory_store_wall_offset(int64_t steady_now_us) {
 
 static bool run(struct store *store, struct store_call *call) {
     const struct memory_store *memory = (const struct memory_store *)store;
+    /* The counter is on its way from memory while the clocks are read. */
+    if (call->count == 1)
+        lg_table_prepare(memory->table, call->checks, 1);
     int64_t now_us = memory_store_now(memory);
     call->clock_offset_us = memory_store_wall_offset(now_us);
-    lg_table_run(memory->table, call->checks, call->count, now_us);
+    if (call->count == 1)
+        lg_table_run_prepared(memory->table, call->checks, now_us);
+    else
+        lg_table_run(memory->table, call->checks, call->count, now_us);
     return true;
 }
 

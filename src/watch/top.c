@@ -23,19 +23,19 @@ struct entry {
     int64_t minute;
     int64_t banned_until_us;
     struct top_client *client; /* from the first refusal on */
-    uint64_t numbers;          /* a digest of those in `client`, which is costly to fetch */
     uint32_t counts[TOP_MINUTES][RULE_RESULTS];
 };
 
-/* An allowed request of a client who was never refused touches only this, and no entry. */
+/* Most requests touch only this, and no entry, which would be another wait for memory. */
 struct set {
     _Alignas(64) pthread_mutex_t lock;
     uint32_t tags[WAYS];
     unsigned char refused; /* a bit for each way */
     unsigned char in_use;  /* likewise: its entry holds something */
     unsigned char hand;
-    uint32_t allowed[WAYS]; /* in `minute`, and not yet in the entry */
-    int64_t minute;
+    uint32_t recent[WAYS][RESULT_REFUSED + 1]; /* in `minute`, and not yet in the entry */
+    uint32_t states[WAYS]; /* state_of() the check that the entry was last given, or 0 */
+    uint32_t minute;
 };
 
 struct top {
@@ -58,7 +58,8 @@ struct top *top_new(void) {
 static void forget(struct top *top, size_t index, unsigned way) {
     struct set *set = &top->sets[index];
     struct entry *entry = &top->entries[index][way];
-    set->allowed[way] = 0;
+    memset(set->recent[way], 0, sizeof *set->recent);
+    set->states[way] = 0;
     if (!(set->in_use >> way & 1))
         return;
     if (entry->client) {
@@ -88,17 +89,19 @@ static struct entry *open_entry(struct top *top, size_t index, unsigned way) {
     struct set *set = &top->sets[index];
     struct entry *entry = &top->entries[index][way];
     age(entry, set->minute * LG_MINUTE);
-    entry->counts[entry->minute % TOP_MINUTES][RESULT_ALLOWED] += set->allowed[way];
-    set->allowed[way] = 0;
+    for (enum result result = 0; result <= RESULT_REFUSED; result++)
+        entry->counts[entry->minute % TOP_MINUTES][result] += set->recent[way][result];
+    memset(set->recent[way], 0, sizeof *set->recent);
     set->in_use |= (unsigned char)(1U << way);
     return entry;
 }
 
 static void turn_minute(struct top *top, size_t index, int64_t minute) {
     for (unsigned way = 0; way < WAYS; way++)
-        if (top->sets[index].allowed[way] > 0)
+        if (top->sets[index].recent[way][RESULT_ALLOWED] ||
+            top->sets[index].recent[way][RESULT_REFUSED])
             open_entry(top, index, way);
-    top->sets[index].minute = minute;
+    top->sets[index].minute = (uint32_t)minute;
 }
 
 static uint64_t count_of(const struct entry *entry, enum result result) {
@@ -129,7 +132,7 @@ static unsigned make_place(struct top *top, size_t index, uint64_t weight, int64
         unsigned way = (set->hand + i) % WAYS;
         bool is_refused = set->refused >> way & 1;
         uint64_t own = !is_refused  ? 0
-                       : weight > 0 ? weight_of(&top->entries[index][way], now_us)
+                       : weight > 0 ? weight_of(open_entry(top, index, way), now_us)
                                     : UINT64_MAX;
         if (own < least) {
             least = own;
@@ -152,15 +155,19 @@ static void name(struct top *top, struct entry *entry, uint64_t rule, const stru
         memcpy(entry->client->bytes, check->client, check->client_size);
         top->name_bytes += check->client_size;
     }
-    const struct rate *rate = &check->rate;
-    uint64_t numbers =
-        ((rule * ODD + rate->count) * ODD + rate->capacity) * ODD + (uint64_t)rate->period_us;
-    if (entry->client && entry->numbers != numbers) {
-        entry->numbers = numbers;
+    if (entry->client) {
         entry->client->rule = rule;
         entry->client->scope = check->scope;
         entry->client->rate = check->rate;
     }
+}
+
+/* A digest of all but its result that an entry keeps of a check; 0 for a ban, which counts down. */
+static uint32_t state_of(uint64_t rule, const struct check *check) {
+    const struct rate *rate = &check->rate;
+    uint64_t sum =
+        ((rule * ODD + rate->count) * ODD + rate->capacity) * ODD + (uint64_t)rate->period_us;
+    return check->verdict.banned_us > 0 ? 0 : (uint32_t)(sum * ODD >> 32) | 1;
 }
 
 void top_note(struct top *top, uint64_t rule, const struct check *check, enum result result,
@@ -183,18 +190,20 @@ void top_note(struct top *top, uint64_t rule, const struct check *check, enum re
         way = make_place(top, index, weight, now_us);
     if (way < WAYS)
         set->tags[way] = tag;
-    if (way < WAYS && weight == 0 && !(set->refused >> way & 1)) {
-        set->allowed[way] += result == RESULT_ALLOWED;
-    } else if (way < WAYS) {
+    uint32_t state = state_of(rule, check);
+    if (way < WAYS && weight == 0 && !(set->refused >> way & 1))
+        set->recent[way][RESULT_ALLOWED] += result == RESULT_ALLOWED;
+    else if (way < WAYS && state && state == set->states[way] && result <= RESULT_REFUSED)
+        set->recent[way][result]++;
+    else if (way < WAYS) {
         struct entry *entry = open_entry(top, index, way);
         age(entry, now_us);
         if (result != RESULT_NONE)
             entry->counts[entry->minute % TOP_MINUTES][result]++;
         entry->banned_until_us = banned_us > 0 ? now_us + banned_us : 0;
-        if (weight > 0) {
-            set->refused |= (unsigned char)(1U << way);
-            name(top, entry, rule, check, now_us);
-        }
+        set->refused |= (unsigned char)(1U << way);
+        name(top, entry, rule, check, now_us);
+        set->states[way] = entry->client ? state : 0;
     }
     pthread_mutex_unlock(&set->lock);
 }
@@ -205,7 +214,7 @@ static void visit(struct top *top, int64_t now_us, GPtrArray *copies) {
         pthread_mutex_lock(&set->lock);
         for (unsigned way = 0; set->refused >> way; way++) {
             struct entry *entry = &top->entries[index][way];
-            if (set->refused >> way & 1 && weight_of(entry, now_us) == 0)
+            if (set->refused >> way & 1 && weight_of(open_entry(top, index, way), now_us) == 0)
                 forget(top, index, way);
             if (!copies || !entry->client)
                 continue;
