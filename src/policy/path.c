@@ -116,10 +116,26 @@ static bool is_known(const struct readings *readings, struct span reading) {
     return false;
 }
 
+/* Most paths have nothing to decode, drop or dispute. */
+static bool is_plain(struct span path) {
+    for (size_t i = 1; i < path.size; i++) {
+        char c = path.data[i];
+        if (c == '%' || c == ';' || c == '\\' || c == '#' ||
+            (path.data[i - 1] == '/' && (c == '/' || c == '.')))
+            return false;
+    }
+    return path.size > 0 && path.data[0] == '/';
+}
+
 bool readings_of(struct readings *readings, struct span path) {
     struct buffer *text = &readings->text;
     buffer_clear(text);
     readings->count = 0;
+    if (is_plain(path)) {
+        buffer_add_lowered(text, span_first(path, path.size - (path.data[path.size - 1] == '/')));
+        readings->ends[readings->count++] = text->end;
+        return true;
+    }
     /* One style may bring out a dispute that another hides, so go on until none is new. */
     unsigned disputed = span_has(path, '#') ? KEEP_FRAGMENT : 0;
     for (unsigned covered = ~0U; covered != disputed;) {

@@ -23,7 +23,6 @@ struct refusals {
 };
 
 struct client {
-    uint64_t fingerprint[2];
     uint64_t allowed;
     uint32_t peak_percent;
     struct refusals *refusals;
@@ -34,7 +33,7 @@ struct account {
     uint64_t delayed;
     double delays_us;
     int64_t longest_delay_us;
-    GHashTable *clients;
+    GHashTable *clients; /* by fingerprint */
     GPtrArray *refusals;
 };
 
@@ -45,23 +44,14 @@ struct ledger {
     struct table *demand; /* may be NULL; what clients would use if nothing were refused */
 };
 
-static guint hash_client(gconstpointer client) {
-    return (guint)(((const struct client *)client)->fingerprint[0] >> 24);
-}
-
-static gboolean clients_equal(gconstpointer a, gconstpointer b) {
-    return memcmp(a, b, sizeof((struct client *)NULL)->fingerprint) == 0;
-}
-
 struct ledger *ledger_new(const struct simulation *simulation, bool measures_peaks) {
     struct pool *pool = pool_new();
     struct ledger *ledger = POOL_NEW(pool, struct ledger, 1);
     size_t count = simulation->policy->rule_count;
     *ledger = (struct ledger){simulation, pool, POOL_NEW(pool, struct account, count), NULL};
     for (size_t i = 0; i < count; i++)
-        ledger->accounts[i] =
-            (struct account){.clients = pool_new_table(pool, hash_client, clients_equal),
-                             .refusals = pool_new_array(pool)};
+        ledger->accounts[i] = (struct account){.clients = pool_new_table(pool, NULL, NULL),
+                                               .refusals = pool_new_array(pool)};
     if (measures_peaks &&
         lg_table_new(simulation->policy->settings.store.memory, &ledger->demand) != LG_OK)
         g_error("out of memory");
@@ -75,12 +65,11 @@ void ledger_free(struct ledger *ledger) {
 
 static struct client *client_of(struct ledger *ledger, struct account *account,
                                 const struct check *check) {
-    struct client wanted = {.fingerprint = {check->fingerprint[0], check->fingerprint[1]}};
-    struct client *client = g_hash_table_lookup(account->clients, &wanted);
+    gpointer fingerprint = GSIZE_TO_POINTER(check->fingerprint[0]);
+    struct client *client = g_hash_table_lookup(account->clients, fingerprint);
     if (!client) {
         client = POOL_NEW(ledger->pool, struct client, 1);
-        *client = wanted;
-        g_hash_table_add(account->clients, client);
+        g_hash_table_insert(account->clients, fingerprint, client);
     }
     return client;
 }
@@ -162,7 +151,7 @@ static json_t *peaks_json(GHashTable *clients) {
     json_int_t counts[G_N_ELEMENTS(PEAK_BOUNDS) + 1] = {0};
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, clients);
-    for (gpointer client; g_hash_table_iter_next(&iterator, &client, NULL);) {
+    for (gpointer client; g_hash_table_iter_next(&iterator, NULL, &client);) {
         size_t bin = 0;
         while (bin < G_N_ELEMENTS(PEAK_BOUNDS) &&
                ((struct client *)client)->peak_percent > PEAK_BOUNDS[bin])
