@@ -35,7 +35,7 @@ TEXTS = {
     "iis": "#Software: IIS\n#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip sc-status\n"
            "2024-03-01 12:00:00 POST /a/b q=1 198.51.100.7 401",
     "w3c, #Date": "#Date: 2024-03-01 00:00:00\n#Fields: time  c-ip cs-method cs-uri sc-status\n"
-                       "12:00:00 198.51.100.7 POST /a/b?q=1 401",
+                  "12:00:00 198.51.100.7 POST /a/b?q=1 401",
     "cloudfront": "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs-uri-query\n"
                   "2024-03-01\t12:00:00\t198.51.100.7\tPOST\t/a/b\t401\tq=1",
     "caddy": json.dumps({"ts": START + 0.0, "status": 401, "request": {
