@@ -7,9 +7,41 @@
 
 #define BAR_WIDTH 40
 #define CLEAR_LINE "\r\033[K"
-#define FIELD_HELP                                                                                 \
-    "Where JSON lines have time, ip, method, path, request, host, status, headers or "             \
-    "header:NAME. May be repeated"
+
+/* What both commands take. */
+typedef struct log_options {
+    char **files;
+    char **json_names;
+    char *page;
+    gboolean as_json;
+} log_options_t;
+
+static void log_options_clear(struct log_options *options) {
+    g_strfreev(options->files);
+    g_strfreev(options->json_names);
+    g_free(options->page);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(log_options_t, log_options_clear)
+
+/* `own` is the command's other options, of which the second may be empty. */
+static bool parse_log_options(const struct command *command, const GOptionEntry own[2],
+                              struct log_options *options, int *argc, char ***argv) {
+    const GOptionEntry entries[] = {
+        {"html", 0, 0, G_OPTION_ARG_FILENAME, &options->page, "Also write a page with charts",
+         "FILE"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &options->as_json, "Print the report as JSON", NULL},
+        {"field", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->json_names,
+         "Where JSON lines have time, ip, method, path, request, host, status, headers or "
+         "header:NAME. May be repeated",
+         "WHAT=NAME"},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->files, NULL, NULL},
+        own[0],
+        own[1],
+        {0},
+    };
+    return parse_options(command, entries, argc, argv);
+}
 
 static void show_progress(double share) {
     static unsigned turn;
@@ -23,9 +55,10 @@ static void show_progress(double share) {
 }
 
 /* Returns false after reporting wrong usage. `names` ends in NULL. */
-static bool prepare(const struct command *command, char **names, char **json_names,
-                    const char *page, struct log_inputs *inputs) {
-    for (char **option = json_names; option && *option; option++) {
+static bool prepare(const struct command *command, char **names, const struct log_options *options,
+                    struct log_inputs *inputs) {
+    const char *page = options->page;
+    for (char **option = options->json_names; option && *option; option++) {
         if (!json_name_is_valid(*option)) {
             usage_error(command, "--field takes WHAT=NAME, such as ip=client.address, not '%s'",
                         *option);
@@ -39,8 +72,8 @@ static bool prepare(const struct command *command, char **names, char **json_nam
         usage_error(command, "--html would overwrite %s, which is not named like a page", page);
         return false;
     }
-    *inputs =
-        (struct log_inputs){names, NULL, json_names, isatty(STDERR_FILENO) ? show_progress : NULL};
+    *inputs = (struct log_inputs){names, NULL, options->json_names,
+                                  isatty(STDERR_FILENO) ? show_progress : NULL};
     return true;
 }
 
@@ -64,37 +97,29 @@ static struct policy *load(const char *path) {
 }
 
 static int run_replay(const struct command *command, int argc, char **argv) {
-    g_autofree char *page = NULL;
+    g_auto(log_options_t) options = {0};
     g_autofree char *against = NULL;
-    g_auto(GStrv) json_names = NULL;
-    g_auto(GStrv) files = NULL;
-    gboolean as_json = FALSE;
     gboolean decisions = FALSE;
-    const GOptionEntry options[] = {
+    const GOptionEntry own[2] = {
         {"against", 0, 0, G_OPTION_ARG_FILENAME, &against,
          "Show who is newly refused, and who is freed", "OLD_POLICY"},
-        {"html", 0, 0, G_OPTION_ARG_FILENAME, &page, "Also write a page with charts", "FILE"},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print the report as JSON", NULL},
         {"decisions", 0, 0, G_OPTION_ARG_NONE, &decisions, "Print each request's decision instead",
          NULL},
-        {"field", 0, 0, G_OPTION_ARG_STRING_ARRAY, &json_names, FIELD_HELP, "WHAT=NAME"},
-        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &files, NULL, NULL},
-        {0},
     };
     struct log_inputs inputs;
-    if (!parse_options(command, options, &argc, &argv))
+    if (!parse_log_options(command, own, &options, &argc, &argv))
         return EXIT_USAGE;
-    if (!files || !files[1])
+    if (!options.files || !options.files[1])
         return usage_error(command, "give a policy and one or more logs; - is standard input");
-    if (as_json && decisions)
+    if (options.as_json && decisions)
         return usage_error(command, "give either --json or --decisions");
-    if (!prepare(command, files + 1, json_names, page, &inputs))
+    if (!prepare(command, options.files + 1, &options, &inputs))
         return EXIT_USAGE;
     if (decisions && isatty(STDOUT_FILENO))
         inputs.show_progress = NULL;
 
-    struct replay_options how = {load(files[0]), against ? load(against) : NULL,
-                                 decisions ? stdout : NULL, page};
+    struct replay_options how = {load(options.files[0]), against ? load(against) : NULL,
+                                 decisions ? stdout : NULL, options.page};
     g_autofree char *problem = NULL;
     bool is_loaded = how.policy && (how.old_policy || !against);
     json_auto_t *report = is_loaded ? replay(&inputs, &how, &problem) : NULL;
@@ -102,10 +127,10 @@ static int run_replay(const struct command *command, int argc, char **argv) {
         log_line("no rule is enforced, so these show no refusal; remove 'mode: shadow'");
     policy_unref(how.policy);
     policy_unref(how.old_policy);
-    bool is_done = is_loaded && conclude(&inputs, report, problem, page);
-    if (report && as_json)
+    bool is_done = is_loaded && conclude(&inputs, report, problem, options.page);
+    if (report && options.as_json)
         print_json(report);
-    if (report && (as_json || decisions))
+    if (report && (options.as_json || decisions))
         report_print_caveats(report, stderr);
     else if (report)
         report_print(report, stdout);
@@ -113,34 +138,26 @@ static int run_replay(const struct command *command, int argc, char **argv) {
 }
 
 static int run_suggest(const struct command *command, int argc, char **argv) {
-    g_autofree char *page = NULL;
+    g_auto(log_options_t) options = {0};
     g_autofree char *proxies = NULL;
-    g_auto(GStrv) json_names = NULL;
-    g_auto(GStrv) files = NULL;
-    gboolean as_json = FALSE;
-    const GOptionEntry options[] = {
+    const GOptionEntry own[2] = {
         {"trusted-proxies", 0, 0, G_OPTION_ARG_STRING, &proxies,
          "Ranges whose logged X-Forwarded-For is believed, or 'private'", "LIST"},
-        {"html", 0, 0, G_OPTION_ARG_FILENAME, &page, "Also write a page with charts", "FILE"},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print the policy and its report as JSON",
-         NULL},
-        {"field", 0, 0, G_OPTION_ARG_STRING_ARRAY, &json_names, FIELD_HELP, "WHAT=NAME"},
-        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &files, NULL, NULL},
-        {0},
     };
     struct log_inputs inputs;
-    if (!parse_options(command, options, &argc, &argv))
+    if (!parse_log_options(command, own, &options, &argc, &argv))
         return EXIT_USAGE;
-    if (!files)
+    if (!options.files)
         return usage_error(command, "give one or more logs; - is standard input");
-    if (!prepare(command, files, json_names, page, &inputs))
+    if (!prepare(command, options.files, &options, &inputs))
         return EXIT_USAGE;
     g_autofree char *problem = NULL;
-    json_auto_t *report =
-        logs_make_rereadable(&inputs, &problem) ? suggest(&inputs, proxies, page, &problem) : NULL;
+    json_auto_t *report = logs_make_rereadable(&inputs, &problem)
+                              ? suggest(&inputs, proxies, options.page, &problem)
+                              : NULL;
     g_strfreev(inputs.paths);
-    bool is_done = conclude(&inputs, report, problem, page);
-    if (report && as_json)
+    bool is_done = conclude(&inputs, report, problem, options.page);
+    if (report && options.as_json)
         print_json(report);
     else if (report)
         fputs(json_string_value(json_object_get(report, "policy")), stdout);
