@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     batch = strtoul(argv[2], NULL, 10);
     size_t threads = strtoul(argv[3], NULL, 10);
     /* The bucket drains so slowly that no counter expires during the run. */
-    lg_limit_config config = {sizeof config, "api", LG_TOKEN_BUCKET, 1, LG_HOUR, 100000};
+    lg_limit_config config = {sizeof config, "api", LG_TOKEN_BUCKET, 1, LG_HOUR, 100000, 0};
     lg_store *store;
     if (batch > MAX_BATCH || threads > MAX_THREADS || lg_store_new(NULL, &store) != LG_OK ||
         lg_limit_new(store, &config, &limit) != LG_OK || !take("the limit fires.", config.burst) ||

@@ -39,8 +39,8 @@ set_target_properties(grpc_messages PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJEC
 target_include_directories(grpc_messages SYSTEM PUBLIC ${generated})
 target_link_libraries(grpc_messages PUBLIC PkgConfig::protobuf)
 
-# The layers, from the bottom up. Library.cmake declares core and stores/memory below them.
-lifeguard_module(base USES core LINKS PkgConfig::glib Threads::Threads)
+# The layers, from the bottom up. Library.cmake declares those below them.
+lifeguard_module(base USES core text LINKS PkgConfig::glib Threads::Threads)
 lifeguard_module(assets USES base)
 lifeguard_module(config USES base LINKS PkgConfig::yaml)
 lifeguard_module(net USES base LINKS PkgConfig::openssl Threads::Threads)
@@ -53,7 +53,6 @@ lifeguard_module(http/http2 USES http LINKS PkgConfig::nghttp2)
 lifeguard_module(http/upstream USES http/http1 http/http2)
 lifeguard_module(http/proxy USES http/upstream)
 
-lifeguard_module(stores/redis/format USES core)
 lifeguard_module(stores/redis/client USES stores/redis/format net config LINKS PkgConfig::hiredis)
 lifeguard_module(stores/redis USES stores/redis/client stores/memory)
 
@@ -102,10 +101,6 @@ endforeach()
 file(CONFIGURE OUTPUT ${generated}/asset_list.h CONTENT "${asset_list}" @ONLY)
 target_include_directories(lg_assets PRIVATE ${generated})
 set_property(SOURCE src/assets/assets.c PROPERTY OBJECT_DEPENDS ${CHART_JS} ${web_files})
-lifeguard_embed(src/stores/redis/client/batch.c SCRIPT_PATH
-                ${PROJECT_SOURCE_DIR}/src/stores/redis/format/script.lua)
-lifeguard_embed(src/stores/redis/client/batch.c RINGS_PATH
-                ${PROJECT_SOURCE_DIR}/src/stores/redis/format/rings.lua)
 lifeguard_embed(src/records/redis/redis_store.c SCRIPT_PATH
                 ${PROJECT_SOURCE_DIR}/src/records/redis/records.lua)
 lifeguard_embed(src/records/redis/notes.c SCRIPT_PATH

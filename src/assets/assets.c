@@ -1,5 +1,7 @@
 #include "assets/assets.h"
 
+#include <glib.h>
+
 #include "base/embed.h"
 
 /* The build writes asset_list.h, with a line of ASSET(symbol, name, path) for each file. */

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 struct arena;
 

@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include <glib.h>
+
 #include "core/assert.h"
+#include "text/span.h"
 
 struct buffer {
     char *data;

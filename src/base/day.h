@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 #define DAY_SIZE 10
 

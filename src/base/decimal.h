@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 struct decimal {
     uint64_t units; /* rounded up */

@@ -1,7 +1,7 @@
 /* Files that are built into the program. */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 /* Defines `struct span NAME(void)`, which returns the file at `path`. */
 #define EMBED(name, path)                                                                          \

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 struct json_extent {
     size_t size;  /* 0 if the text does not begin with a value */

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdatomic.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 void log_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 struct log_writer;
 

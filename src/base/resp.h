@@ -1,6 +1,8 @@
 /* Writes the Redis protocol: commands to Redis, and replies to the clients of the RESP door. */
 #pragma once
 
+#include <glib.h>
+
 #include "base/buffer.h"
 
 /*

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 /* Receives a body piece by piece. If `add` is NULL, the body is discarded. */
 struct body_sink {

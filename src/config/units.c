@@ -2,22 +2,7 @@
 
 #include <inttypes.h>
 
-#define SECOND_US INT64_C(1000000)
-#define DAY_US (86400 * SECOND_US)
-#define LONGEST_US (366 * DAY_US)
-
-/* The largest unit comes first. Output uses the first two names, as singular and plural. */
-static const struct {
-    int64_t microseconds;
-    const char *names[7];
-} TIME_UNITS[] = {
-    {7 * DAY_US, {"week", "weeks", "w", "wk", "wks"}},
-    {DAY_US, {"day", "days", "d"}},
-    {3600 * SECOND_US, {"hour", "hours", "h", "hr", "hrs"}},
-    {60 * SECOND_US, {"minute", "minutes", "m", "min", "mins"}},
-    {SECOND_US, {"second", "seconds", "s", "sec", "secs"}},
-    {1000, {"millisecond", "milliseconds", "ms", "msec", "msecs"}},
-};
+#include "lifeguard.h"
 
 /* A bare k, m or g is binary, as in nginx. */
 static const struct {
@@ -33,61 +18,6 @@ static const struct {
     {1000000, {"mb"}},
     {1000000000, {"gb"}},
 };
-
-static bool is_among(struct span word, const char *const *names) {
-    for (; *names; names++)
-        if (span_equal_nocase(word, span_of(*names)))
-            return true;
-    return false;
-}
-
-static size_t count_digits(struct span text) {
-    size_t count = 0;
-    while (count < text.size && g_ascii_isdigit(text.data[count]))
-        count++;
-    return count;
-}
-
-static uint64_t times(uint64_t a, uint64_t b) {
-    uint64_t result;
-    return g_uint64_checked_mul(&result, a, b) && result < INT64_MAX ? result : INT64_MAX;
-}
-
-bool scan_number(struct span *text, uint64_t *number) {
-    size_t digits = count_digits(*text);
-    bool found = digits > 0;
-    bool may_have_commas = found && digits <= 3 && text->data[0] != '0';
-    *number = 0;
-    while (digits > 0) {
-        for (size_t i = 0; i < digits; i++)
-            *number = times(*number, 10) + (uint64_t)(text->data[i] - '0');
-        *text = span_after(*text, digits);
-        digits = text->size > 0 ? count_digits(span_after(*text, 1)) : 0;
-        /* A comma must separate thousands, since 1,5 means one and a half in many countries. */
-        if (digits == 0 ||
-            !(text->data[0] == '_' || (text->data[0] == ',' && digits == 3 && may_have_commas)))
-            break;
-        *text = span_after(*text, 1);
-    }
-    return found;
-}
-
-bool parse_duration(struct span text, bool needs_number, int64_t *duration_us) {
-    uint64_t number;
-    text = span_trim(text);
-    if (!scan_number(&text, &number)) {
-        if (needs_number)
-            return false;
-        number = 1;
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(TIME_UNITS); i++) {
-        if (is_among(span_trim(text), TIME_UNITS[i].names)) {
-            *duration_us = (int64_t)times(number, (uint64_t)TIME_UNITS[i].microseconds);
-            return true;
-        }
-    }
-    return false;
-}
 
 char *plain_spelling(const char *text) {
     g_autofree char *normal = g_utf8_normalize(text, -1, G_NORMALIZE_NFKC);
@@ -110,9 +40,7 @@ uint64_t read_number(struct reader *reader, const struct node *node, uint64_t le
 }
 
 void warn_of_capital_m(struct reader *reader, const struct node *node, const char *text) {
-    struct span span = span_trim(span_of(text));
-    if (span.size > 1 && span.data[span.size - 1] == 'M' &&
-        !g_ascii_isalpha(span.data[span.size - 2]))
+    if (ends_in_capital_m(span_of(text)))
         reader_warn(reader, node,
                     "the M in '%.80s' means minutes, not months; write m for minutes, or 30d",
                     text);
@@ -130,7 +58,7 @@ int64_t read_duration(struct reader *reader, const struct node *node, int64_t fa
                     "'%.80s' is not a duration; write a whole number and a unit, such as 250ms, "
                     "30s, 15m, 2h or 1d",
                     text);
-    else if (duration_us == 0 || duration_us > LONGEST_US)
+    else if (duration_us == 0 || duration_us > LG_MAX_PERIOD)
         reader_fail(reader, node, "a duration must be from 1 ms to 366 days");
     else
         return duration_us;
@@ -147,8 +75,8 @@ uint64_t read_size(struct reader *reader, const struct node *node, uint64_t leas
     uint64_t number;
     bool has_number = scan_number(&rest, &number);
     for (size_t i = 0; has_number && i < G_N_ELEMENTS(SIZE_UNITS); i++) {
-        uint64_t bytes = times(number, SIZE_UNITS[i].bytes);
-        if (is_among(span_trim(rest), SIZE_UNITS[i].names) && bytes >= least && bytes <= most)
+        uint64_t bytes = saturating_product(number, SIZE_UNITS[i].bytes);
+        if (span_is_among(span_trim(rest), SIZE_UNITS[i].names) && bytes >= least && bytes <= most)
             return bytes;
     }
     g_autofree char *low = g_format_size_full(least, G_FORMAT_SIZE_IEC_UNITS);
@@ -174,7 +102,7 @@ struct phrase number_phrase(uint64_t number) {
 
 static size_t largest_whole_unit(int64_t duration_us) {
     size_t unit = 0;
-    while (unit + 1 < G_N_ELEMENTS(TIME_UNITS) && duration_us % TIME_UNITS[unit].microseconds != 0)
+    while (unit + 1 < TIME_UNIT_COUNT && duration_us % TIME_UNITS[unit].microseconds != 0)
         unit++;
     return unit;
 }

@@ -1,23 +1,13 @@
-/* Parses and formats numbers, durations and sizes in the forms that people write. */
+/* Reads a policy's numbers, durations and sizes, and formats them, in the forms that people write.
+ */
 #pragma once
 
 #include "config/reader.h"
+#include "text/quantity.h"
 
 struct phrase {
     char text[64];
 };
-
-/*
- * Reads a whole number such as 1000, 1_000 or 1,000 from the start of `text`, and moves past it. A
- * number that is too large saturates instead of wrapping around.
- */
-bool scan_number(struct span *text, uint64_t *number);
-
-/*
- * Parses "15m" or "15 minutes", and also a bare "minute" unless `needs_number` is set. A duration
- * that is too long saturates.
- */
-bool parse_duration(struct span text, bool needs_number, int64_t *duration_us);
 
 /*
  * Returns a trimmed lower-case copy, with Unicode spaces and digits normalised (NFKC). The caller

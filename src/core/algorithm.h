@@ -28,6 +28,21 @@ struct algorithm_methods {
 extern const struct algorithm_methods lg_bucket_methods, lg_ban_methods, lg_fixed_window_methods,
     lg_sliding_counter_methods, lg_quota_methods, lg_sliding_log_methods, lg_lease_methods;
 
+/* How long after the counter's stamp the check's cost is spent. */
+static inline int64_t spending_delay(const struct check *check) {
+    return check->operation == OPERATION_RESERVE ? check->verdict.delay_us : 0;
+}
+
+/* The time of the newest usage that the check may give back. A refund leaves reservations alone. */
+static inline int64_t newest_to_give_back(const struct counter *counter,
+                                          const struct check *check) {
+    bool is_ahead =
+        check->operation == OPERATION_REFUND && check->charged_at_us > counter->stamp_us;
+    return is_ahead ? counter->stamp_us : check->charged_at_us;
+}
+
+bool lg_lease_is_held(const struct counter *counter, uint64_t lease);
+
 /* Restarts the timeout of the check's lease, unless the lease has already ended. */
 void lg_lease_renew(struct counter *counter, const struct check *check);
 

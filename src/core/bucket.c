@@ -6,6 +6,8 @@
  * is the whole units used, and `extra` is the remainder. For example, 2.5 tokens used under a
  * period of one second are `amount` 2 and `extra` 500,000. A change of period therefore keeps the
  * whole units.
+ *
+ * A reservation is added at once, and its turn comes when the bucket has drained far enough.
  */
 #include "core/algorithm.h"
 
@@ -49,15 +51,40 @@ static int64_t bucket_wait(const struct counter *counter, const struct rate *rat
 
 static void bucket_add(struct counter *counter, const struct check *check) {
     const struct rate *rate = &check->rate;
+    /* If another limit has set a later turn, the cost must not drain before that. */
+    int64_t delay_us = spending_delay(check);
+    if (delay_us > 0 && check->cost > 0 && bucket_wait(counter, rate, 0) < delay_us)
+        lg_bucket_fill_for(counter, rate, delay_us);
     counter->amount += check->cost;
     wide level = level_of(counter, rate);
     if (saturated(level, rate) < level)
         set_level(counter, rate, saturated(level, rate));
 }
 
+/*
+ * Whether a later request has been given a turn. That request keeps its time, so if the level fell,
+ * the next one to arrive would get the same time.
+ */
+static bool has_later_turn(const struct counter *counter, const struct check *check) {
+    const struct rate *rate = &check->rate;
+    int64_t until_turn_us =
+        check->charged_at_us == LG_ANY_TIME ? 0 : check->charged_at_us - counter->stamp_us;
+    if (rate->algorithm == ALGORITHM_TOKEN_BUCKET)
+        return check->operation == OPERATION_CANCEL &&
+               bucket_used(counter, rate) > rate->capacity &&
+               bucket_wait(counter, rate, rate->capacity) > until_turn_us;
+    if (bucket_used(counter, rate) == 0)
+        return false;
+    int64_t after_turn_us = bucket_wait(counter, rate, 0) - until_turn_us;
+    return after_turn_us > 0 &&
+           product(rate->count, after_turn_us - 1) >= product(check->cost, rate->period_us);
+}
+
 static void bucket_subtract(struct counter *counter, const struct check *check) {
     const struct rate *rate = &check->rate;
-    set_level(counter, rate, less(level_of(counter, rate), product(check->cost, rate->period_us)));
+    if (!has_later_turn(counter, check))
+        set_level(counter, rate,
+                  less(level_of(counter, rate), product(check->cost, rate->period_us)));
 }
 
 void lg_bucket_fill_for(struct counter *counter, const struct rate *rate, int64_t duration_us) {

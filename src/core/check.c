@@ -17,6 +17,15 @@ struct scope lg_scope(const void *name, size_t name_size, enum algorithm algorit
     return scope;
 }
 
+int64_t lg_check_refund_time(const struct check *check, uint64_t cost) {
+    const struct rate *rate = &check->rate;
+    const struct verdict *verdict = &check->verdict;
+    if (rate->algorithm != ALGORITHM_LEAKY_BUCKET || cost > rate->capacity || rate->count == 0)
+        return verdict->at_us;
+    int64_t own_us = (int64_t)divide_up(product(cost, rate->period_us), rate->count);
+    return verdict->at_us + longer(0, verdict->reset_after_us - own_us);
+}
+
 bool lg_check_matters_more(const struct check *a, const struct check *b) {
     if (a->verdict.allowed != b->verdict.allowed)
         return !a->verdict.allowed;

@@ -21,7 +21,19 @@ enum operation {
      * so that requests queue and keep their pace. Under any other limit it is a ban.
      */
     OPERATION_HOLD,
+    OPERATION_BLOCK, /* bans for at least `ban_us`, under a leaky bucket too */
+    OPERATION_CLEAR, /* forgets the usage, and unlike a reset keeps the ban */
+    /*
+     * Spends at the first time when there is room, if that is within `max_delay_us`. The verdict's
+     * `delay_us` says when. The checks of one request all get the same turn.
+     */
+    OPERATION_RESERVE,
+    OPERATION_CANCEL, /* gives back what was reserved for the time `charged_at_us` */
 };
+
+/* The most that a reservation may lie ahead, in time and under a window. */
+#define MAX_RESERVED_TIME (30 * LG_DAY)
+#define MAX_RESERVED_WINDOWS 31
 
 enum on_failure { ON_FAILURE_DEFAULT, ON_FAILURE_LOCAL, ON_FAILURE_OPEN, ON_FAILURE_CLOSED };
 
@@ -43,7 +55,8 @@ struct scope {
 #define MAX_LEASE ((UINT64_C(1) << 40) - 1)
 
 struct verdict {
-    bool allowed;      /* by this check; another check may still refuse the request */
+    /* By this check; another may still refuse the request. A renewal needs its lease to pass. */
+    bool allowed;
     bool unknown;      /* the store is down, so `allowed` only reflects on_failure */
     bool is_local;     /* the store is down, and only this node has recorded the check */
     bool may_lift_ban; /* the memory store's note to itself; see lg_refund_may_lift_ban() */
@@ -56,7 +69,7 @@ struct verdict {
     int64_t reset_after_us;
     int64_t refill_after_us; /* until `remaining` next grows; only with `wants_refill_time` */
     int64_t delay_us;
-    int64_t at_us; /* the time of the decision; a refund passes it as `charged_at_us` */
+    int64_t at_us; /* the time of the decision; see lg_check_refund_time() */
 };
 
 /*
@@ -95,8 +108,27 @@ struct remote_counter {
     uint64_t extra;
 };
 
+static inline bool check_spends_if_allowed(const struct check *check) {
+    return check->operation == OPERATION_TAKE || check->operation == OPERATION_RESERVE;
+}
+
 static inline bool check_asks_for_room(const struct check *check) {
-    return check->operation == OPERATION_TAKE || check->operation == OPERATION_PEEK;
+    return check_spends_if_allowed(check) || check->operation == OPERATION_PEEK;
+}
+
+static inline bool check_forgets_usage(const struct check *check) {
+    return check->operation == OPERATION_RESET || check->operation == OPERATION_CLEAR;
+}
+
+/*
+ * The `charged_at_us` with which to refund `cost` of what this answered take spent. In a leaky
+ * bucket it is when that last part of the request's turn begins.
+ */
+int64_t lg_check_refund_time(const struct check *check, uint64_t cost);
+
+/* Rounded up, so that a client who waits this long is never early. */
+static inline uint64_t whole_seconds(int64_t time_us) {
+    return (uint64_t)((time_us + LG_SECOND - 1) / LG_SECOND);
 }
 
 /* Digests a limit's name, which may be any bytes, together with its algorithm and period. */

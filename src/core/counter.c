@@ -39,9 +39,13 @@ void lg_counter_judge(const struct counter *counter, struct check *check, uint64
                    ? IN_FLIGHT_RETRY_HINT
                    : methods->wait(counter, rate, rate->capacity - cost);
 
-    int64_t delay = 0;
-    if (rate->algorithm == ALGORITHM_LEAKY_BUCKET && used > 0) {
-        delay = methods->wait(counter, rate, 0);
+    bool has_queue = rate->algorithm == ALGORITHM_LEAKY_BUCKET && used > 0;
+    int64_t delay = has_queue ? methods->wait(counter, rate, 0) : 0;
+    if (check->operation == OPERATION_RESERVE) {
+        delay = longer(delay, wait);
+        wait = delay <= check->max_delay_us && delay != LG_NEVER ? 0 : delay;
+        check->verdict.at_us = counter->stamp_us;
+    } else if (has_queue) {
         wait = longer(wait, delay - check->max_delay_us);
     }
     check->verdict.allowed = wait == 0;
@@ -49,21 +53,29 @@ void lg_counter_judge(const struct counter *counter, struct check *check, uint64
     check->verdict.delay_us = wait == 0 ? delay : 0;
 }
 
+void lg_counter_judge_renewal(const struct counter *counter, struct check *check) {
+    if (!check->is_still_held && !lg_lease_is_held(counter, check->lease))
+        check->verdict = (struct verdict){.retry_after_us = LG_NEVER};
+}
+
 void lg_counter_apply(struct counter *counter, const struct check *check) {
     const struct algorithm_methods *methods = METHODS[check->rate.algorithm];
     switch (check->operation) {
     case OPERATION_TAKE:
     case OPERATION_CHARGE:
+    case OPERATION_RESERVE:
         methods->add(counter, check);
         break;
     case OPERATION_REFUND:
     case OPERATION_RELEASE:
+    case OPERATION_CANCEL:
         methods->subtract(counter, check);
         break;
     case OPERATION_RENEW:
         lg_lease_renew(counter, check);
         break;
     case OPERATION_RESET:
+    case OPERATION_CLEAR:
         counter->amount = counter->extra = counter->ring.length = 0;
         break;
     case OPERATION_HOLD:
@@ -73,6 +85,7 @@ void lg_counter_apply(struct counter *counter, const struct check *check) {
     case OPERATION_PEEK:
     case OPERATION_BAN:
     case OPERATION_UNBAN:
+    case OPERATION_BLOCK:
         break;
     }
 }

@@ -17,6 +17,9 @@
 #define COUNTER_AMOUNT_BITS 40
 #define COUNTER_EXTRA_BITS 45
 
+/* A window's `extra` has a sum in these bits, and reserved windows above them; see window.c. */
+#define PREVIOUS_SUM_MASK ((UINT64_C(1) << COUNTER_AMOUNT_BITS) - 1)
+
 /*
  * A counter holds what was used rather than what is left, so it stays valid if the limit changes.
  */
@@ -39,6 +42,9 @@ bool lg_counter_advance(struct counter *counter, const struct rate *rate, int64_
 
 /* Sets the verdict's `allowed`, `retry_after_us` and `delay_us` for a request of this cost. */
 void lg_counter_judge(const struct counter *counter, struct check *check, uint64_t cost);
+
+/* Makes the verdict a refusal if the lease to be renewed has ended. */
+void lg_counter_judge_renewal(const struct counter *counter, struct check *check);
 
 /* Carries out the check's operation; a take must have been judged first. */
 void lg_counter_apply(struct counter *counter, const struct check *check);

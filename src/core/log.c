@@ -28,37 +28,31 @@ static uint64_t log_used(const struct counter *counter, const struct rate *rate)
 }
 
 static int64_t log_wait(const struct counter *counter, const struct rate *rate, uint64_t target) {
-    if (target == 0)
-        return wait_for_last(counter);
     uint64_t used = counter->amount;
-    for (uint32_t i = 0;; i++) {
-        ASSERT(i < counter->ring.length); /* `amount` is the sum of the entries */
+    for (uint32_t i = 0; target > 0 && i + 1 < counter->ring.length; i++) {
         const struct ring_entry *entry = ring_at(&counter->ring, i);
         used -= entry->value;
         if (used <= target)
             return entry->time_us - counter->stamp_us;
     }
+    return wait_for_last(counter);
 }
 
 static void log_add(struct counter *counter, const struct check *check) {
-    struct ring *ring = &counter->ring;
-    struct ring_entry entry = {counter->stamp_us + check->rate.period_us,
+    struct ring_entry entry = {counter->stamp_us + spending_delay(check) + check->rate.period_us,
                                smaller(check->cost, LG_MAX_AMOUNT - counter->amount)};
     if (entry.value == 0)
         return;
     counter->amount += entry.value;
-    if (ring->length > 0 && ring_at(ring, ring->length - 1)->time_us == entry.time_us) {
-        ring_at(ring, ring->length - 1)->value += entry.value;
-        return;
-    }
-    ring_append_cost(ring, entry);
+    ring_add_cost(&counter->ring, entry);
 }
 
 static void log_subtract(struct counter *counter, const struct check *check) {
     uint64_t left = check->cost;
+    int64_t newest_us = newest_to_give_back(counter, check);
     for (uint32_t i = counter->ring.length; i-- > 0 && left > 0;) {
         struct ring_entry *entry = ring_at(&counter->ring, i);
-        if (entry->time_us - check->rate.period_us > check->charged_at_us)
+        if (entry->time_us - check->rate.period_us > newest_us)
             continue;
         uint64_t taken = smaller(entry->value, left);
         left -= taken;
@@ -98,13 +92,22 @@ static void lease_add(struct counter *counter, const struct check *check) {
                     (struct ring_entry){counter->stamp_us + check->rate.period_us, check->lease});
 }
 
+/* The lease's index, or the ring's length if it is not there. */
+static uint32_t find_lease(const struct ring *ring, uint64_t lease) {
+    uint32_t index = 0;
+    while (index < ring->length && ring_at(ring, index)->value != lease)
+        index++;
+    return index;
+}
+
+bool lg_lease_is_held(const struct counter *counter, uint64_t lease) {
+    return find_lease(&counter->ring, lease) < counter->ring.length;
+}
+
 static void lease_subtract(struct counter *counter, const struct check *check) {
-    for (uint32_t i = 0; i < counter->ring.length; i++) {
-        if (ring_at(&counter->ring, i)->value == check->lease) {
-            ring_remove(&counter->ring, i);
-            return;
-        }
-    }
+    uint32_t index = find_lease(&counter->ring, check->lease);
+    if (index < counter->ring.length)
+        ring_remove(&counter->ring, index);
 }
 
 void lg_lease_renew(struct counter *counter, const struct check *check) {
@@ -128,9 +131,7 @@ const struct algorithm_methods lg_lease_methods = {
 
 static bool leases_sync_step(struct ring *ring, uint64_t used, int64_t end_us) {
     if (ring->length > used) {
-        uint32_t index = 0;
-        while (index < ring->length && ring_at(ring, index)->value != FOREIGN_LEASE)
-            index++;
+        uint32_t index = find_lease(ring, FOREIGN_LEASE);
         ring_remove(ring, index < ring->length ? index : 0);
     } else if (ring->length < used && ring->length < ring->room) {
         ring_insert(ring, (struct ring_entry){end_us, FOREIGN_LEASE});
@@ -154,7 +155,7 @@ bool lg_ring_sync_step(struct counter *counter, enum algorithm algorithm,
             ring_pop(ring);
     }
     if (counter->amount < remote.amount)
-        ring_append_cost(ring, (struct ring_entry){end_us, remote.amount - counter->amount});
+        ring_add_cost(ring, (struct ring_entry){end_us, remote.amount - counter->amount});
     counter->amount = remote.amount;
     return false;
 }

@@ -11,9 +11,15 @@ enum algorithm {
     ALGORITHM_SLIDING_LOG = LG_SLIDING_LOG,
     ALGORITHM_SLIDING_COUNTER = LG_SLIDING_COUNTER,
     ALGORITHM_QUOTA,
-    ALGORITHM_IN_FLIGHT,
+    ALGORITHM_IN_FLIGHT = LG_IN_FLIGHT,
     ALGORITHM_BAN,
 };
+
+/*
+ * A limit up to this count defaults to a sliding log. The log is cheap at that size, and it is
+ * exact: "5 an hour" must never admit a sixth request.
+ */
+#define LARGEST_DEFAULT_LOG 100
 
 /* The longest that a bucket may take to drain: 100 years. */
 #define MAX_DRAIN_TIME (36525 * LG_DAY)

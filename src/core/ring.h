@@ -41,10 +41,22 @@ static inline void ring_insert(struct ring *ring, struct ring_entry entry) {
 }
 
 /*
- * Adds a sliding log's entry. If the ring is full, the oldest entry's cost is merged into the next
- * oldest. That cost then counts for longer, so the log may refuse early but never admits too many.
+ * Adds a cost to a sliding log, which has one entry for each time. If the ring is full, the oldest
+ * entry's cost is merged into the next oldest. That cost then counts for longer, so the log may
+ * refuse early but never admits too many.
  */
-static inline void ring_append_cost(struct ring *ring, struct ring_entry entry) {
+static inline void ring_add_cost(struct ring *ring, struct ring_entry entry) {
+    uint32_t index = ring->length;
+    while (index > 0 && ring_at(ring, index - 1)->time_us > entry.time_us)
+        index--;
+    if (index > 0 && ring_at(ring, index - 1)->time_us == entry.time_us) {
+        ring_at(ring, index - 1)->value += entry.value;
+        return;
+    }
+    if (index == 0 && ring->length == ring->room) {
+        ring_at(ring, 0)->value += entry.value;
+        return;
+    }
     uint64_t displaced = ring->length == ring->room ? ring_pop(ring).value : 0;
     ring_insert(ring, entry);
     ring_at(ring, 0)->value += displaced;

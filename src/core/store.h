@@ -11,7 +11,7 @@ struct store_call {
     size_t count;
     /*
      * Normally the checks belong to one request, and either all of them spend or none does. With
-     * `is_batch`, each is a request of its own. Only the memory store takes batches.
+     * `is_batch`, each is a request of its own. The Redis store takes no batches.
      */
     bool is_batch;
     /*
@@ -29,6 +29,8 @@ struct store_call {
      * the answer, and may free the call, its checks and their clients as soon as `run` returns.
      */
     void (*done)(struct store_call *call);
+    /* Only the file store can fail. It then sets this, and the verdicts mean nothing. */
+    lg_status error;
 };
 
 struct store {

@@ -1,17 +1,71 @@
 /*
- * Fixed windows, quotas and sliding counters. In all three, `amount` is the current window's sum.
- * In a sliding counter `extra` is the previous window's sum, and in a quota it is the window's end
- * in Unix seconds.
+ * Fixed windows and sliding counters. `amount` is the current window's sum. In a sliding counter,
+ * `extra` is the previous window's sum.
+ *
+ * A reservation that does not fit in the current window moves the counter ahead. The two sums then
+ * describe a later window and the one before it, and the high bits of `extra` say how many windows
+ * ahead that is. Until that window begins, the counter is full, so nothing overtakes a reservation.
  */
 #include "core/algorithm.h"
 
-/* The time from the counter's stamp to the end of its window. */
+_Static_assert(MAX_RESERVED_WINDOWS >> (COUNTER_EXTRA_BITS - COUNTER_AMOUNT_BITS) == 0,
+               "`extra` has room for the windows ahead");
+
+static int64_t windows_ahead(const struct counter *counter) {
+    return (int64_t)(counter->extra >> COUNTER_AMOUNT_BITS);
+}
+
+static uint64_t previous_sum(const struct counter *counter) {
+    return counter->extra & PREVIOUS_SUM_MASK;
+}
+
+static void set_extra(struct counter *counter, int64_t ahead, uint64_t previous) {
+    counter->extra = (uint64_t)ahead << COUNTER_AMOUNT_BITS | previous;
+}
+
+/* The time from the counter's stamp to the end of the window that the stamp is in. */
 static int64_t window_rest(const struct counter *counter, const struct rate *rate) {
     return rate->period_us - counter->stamp_us % rate->period_us;
 }
 
-static int64_t window_start(const struct counter *counter, const struct rate *rate) {
-    return counter->stamp_us - counter->stamp_us % rate->period_us;
+/* The time from the counter's stamp to the end of the window that `amount` describes. */
+static int64_t time_to_end(const struct counter *counter, const struct rate *rate) {
+    return window_rest(counter, rate) + windows_ahead(counter) * rate->period_us;
+}
+
+/* How many windows begin between the stamp and `later_us` after it. */
+static int64_t windows_until(const struct counter *counter, const struct rate *rate,
+                             int64_t later_us) {
+    int64_t past_end = later_us - window_rest(counter, rate);
+    return past_end < 0 ? 0 : 1 + past_end / rate->period_us;
+}
+
+/* Makes the sums describe the window that is `windows` after the stamp's, if that is a later one.
+ */
+static void move_sums(struct counter *counter, int64_t windows) {
+    if (windows > windows_ahead(counter)) {
+        set_extra(counter, windows_ahead(counter),
+                  windows == windows_ahead(counter) + 1 ? counter->amount : 0);
+        counter->amount = 0;
+    }
+}
+
+static void move_to_turn(struct counter *counter, const struct check *check) {
+    if (spending_delay(check) == 0 || check->cost == 0)
+        return;
+    int64_t windows =
+        (int64_t)smaller((uint64_t)windows_until(counter, &check->rate, spending_delay(check)),
+                         MAX_RESERVED_WINDOWS);
+    move_sums(counter, windows);
+    set_extra(counter, longer(windows, windows_ahead(counter)), previous_sum(counter));
+}
+
+static void sliding_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
+    int64_t windows = windows_until(counter, rate, now_us - counter->stamp_us);
+    if (windows > 0) {
+        move_sums(counter, windows);
+        set_extra(counter, longer(0, windows_ahead(counter) - windows), previous_sum(counter));
+    }
 }
 
 /* Subtracts `amount` from `*sum`, stopping at 0. Returns the part that was not subtracted. */
@@ -21,82 +75,74 @@ static uint64_t take_from(uint64_t *sum, uint64_t amount) {
     return amount - taken;
 }
 
-static uint64_t sum_used(const struct counter *counter, const struct rate *rate) {
-    return counter->amount;
+static void sliding_subtract(struct counter *counter, const struct check *check) {
+    const struct rate *rate = &check->rate;
+    int64_t start = counter->stamp_us + time_to_end(counter, rate) - rate->period_us;
+    int64_t newest_us = newest_to_give_back(counter, check);
+    uint64_t left = check->cost;
+    uint64_t previous = previous_sum(counter);
+    if (newest_us >= start)
+        left = take_from(&counter->amount, left);
+    if (newest_us >= start - rate->period_us)
+        take_from(&previous, left);
+    /* Step back from a window that has no reservation left. Forgotten windows count as full. */
+    int64_t ahead = windows_ahead(counter);
+    for (; ahead > 0 && counter->amount == 0; ahead--) {
+        counter->amount = previous;
+        previous = rate->capacity;
+    }
+    set_extra(counter, ahead, previous);
 }
 
-static void sum_add(struct counter *counter, const struct check *check) {
-    counter->amount = smaller(counter->amount + check->cost, LG_MAX_AMOUNT);
+/* A fixed window needs the previous sum only to step back from a reserved window. */
+static void drop_previous_sum(struct counter *counter) {
+    if (windows_ahead(counter) == 0)
+        counter->extra = 0;
 }
 
 static void fixed_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    if (now_us - counter->stamp_us >= window_rest(counter, rate))
-        counter->amount = 0;
+    sliding_age(counter, rate, now_us);
+    drop_previous_sum(counter);
+}
+
+static uint64_t fixed_used(const struct counter *counter, const struct rate *rate) {
+    return counter->amount + (windows_ahead(counter) > 0 ? rate->capacity : 0);
 }
 
 static int64_t fixed_wait(const struct counter *counter, const struct rate *rate, uint64_t target) {
-    return window_rest(counter, rate);
+    return time_to_end(counter, rate) - (counter->amount <= target ? rate->period_us : 0);
+}
+
+static void fixed_add(struct counter *counter, const struct check *check) {
+    move_to_turn(counter, check);
+    counter->amount = smaller(counter->amount + check->cost, LG_MAX_AMOUNT);
 }
 
 static void fixed_subtract(struct counter *counter, const struct check *check) {
-    if (check->charged_at_us >= window_start(counter, &check->rate))
-        take_from(&counter->amount, check->cost);
+    sliding_subtract(counter, check);
+    drop_previous_sum(counter);
 }
 
 const struct algorithm_methods lg_fixed_window_methods = {
     .age = fixed_age,
-    .used = sum_used,
+    .used = fixed_used,
     .wait = fixed_wait,
-    .add = sum_add,
+    .add = fixed_add,
     .subtract = fixed_subtract,
 };
 
-/*
- * The counter keeps its window until that window's stored end. So setting the clock back, say to
- * yesterday, does not give the client a fresh quota. An end that is much further away than a window
- * is long was stored while the clock was wrong. Its usage then counts for the present window.
- */
-static void quota_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    int64_t left_us = (int64_t)counter->extra * LG_SECOND - rate->window.now_us;
-    if (left_us <= 0)
-        counter->amount = 0;
-    if (left_us <= 0 || left_us > rate->period_us + rate->period_us / 16 + LG_DAY)
-        counter->extra = (uint64_t)(rate->window.end_us / LG_SECOND);
-}
-
-static int64_t quota_wait(const struct counter *counter, const struct rate *rate, uint64_t target) {
-    return (int64_t)counter->extra * LG_SECOND - rate->window.now_us;
-}
-
-static void quota_subtract(struct counter *counter, const struct check *check) {
-    if (check->charged_at_us >= check->rate.window.start_us)
-        take_from(&counter->amount, check->cost);
-}
-
-const struct algorithm_methods lg_quota_methods = {
-    .age = quota_age,
-    .used = sum_used,
-    .wait = quota_wait,
-    .add = sum_add,
-    .subtract = quota_subtract,
-};
-
-static void sliding_age(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    int64_t past_end = now_us - counter->stamp_us - window_rest(counter, rate);
-    if (past_end >= 0) {
-        counter->extra = past_end < rate->period_us ? counter->amount : 0;
-        counter->amount = 0;
-    }
-}
-
 static uint64_t sliding_used(const struct counter *counter, const struct rate *rate) {
+    if (windows_ahead(counter) > 0)
+        return fixed_used(counter, rate);
     wide weighted = product(counter->extra, window_rest(counter, rate));
     return counter->amount + divide_down(weighted, (uint64_t)rate->period_us);
 }
 
 static void sliding_rewind(struct counter *counter, const struct rate *rate, int64_t now_us) {
-    counter->amount = sliding_used(counter, rate);
-    counter->extra = 0;
+    if (windows_ahead(counter) == 0) {
+        counter->amount = smaller(sliding_used(counter, rate), LG_MAX_AMOUNT);
+        counter->extra = 0;
+    }
 }
 
 /*
@@ -104,28 +150,24 @@ static void sliding_rewind(struct counter *counter, const struct rate *rate, int
  * the greatest time left at which a sum of `previous` counts for no more than `target`.
  */
 static int64_t rest_at_weight(uint64_t previous, uint64_t target, const struct rate *rate) {
-    return (int64_t)divide_down(product(target + 1, rate->period_us) - 1, previous);
+    return previous <= target
+               ? rate->period_us
+               : (int64_t)divide_down(product(target + 1, rate->period_us) - 1, previous);
 }
 
 static int64_t sliding_wait(const struct counter *counter, const struct rate *rate,
                             uint64_t target) {
-    int64_t rest = window_rest(counter, rate);
+    int64_t rest = time_to_end(counter, rate);
     if (counter->amount <= target)
-        return rest - rest_at_weight(counter->extra, target - counter->amount, rate);
+        return rest - rest_at_weight(previous_sum(counter), target - counter->amount, rate);
     return rest + rate->period_us - rest_at_weight(counter->amount, target, rate);
 }
 
 static void sliding_add(struct counter *counter, const struct check *check) {
-    counter->amount += smaller(check->cost, LG_MAX_AMOUNT - sliding_used(counter, &check->rate));
-}
-
-static void sliding_subtract(struct counter *counter, const struct check *check) {
-    int64_t start = window_start(counter, &check->rate);
-    uint64_t left = check->cost;
-    if (check->charged_at_us >= start)
-        left = take_from(&counter->amount, left);
-    if (check->charged_at_us >= start - check->rate.period_us)
-        take_from(&counter->extra, left);
+    move_to_turn(counter, check);
+    bool is_ahead = windows_ahead(counter) > 0 || spending_delay(check) > 0;
+    uint64_t used = is_ahead ? counter->amount : sliding_used(counter, &check->rate);
+    counter->amount += smaller(check->cost, LG_MAX_AMOUNT - smaller(used, LG_MAX_AMOUNT));
 }
 
 const struct algorithm_methods lg_sliding_counter_methods = {

@@ -76,7 +76,7 @@ static void note_cost(struct admission *admission, size_t index, enum outcome ou
     if (check_asks_for_room(check))
         correct_retry_time(receipt->granted, check, is_estimate ? 1 : check->cost);
     if ((has_taken && check->cost > 0) || check->operation == OPERATION_CHARGE ||
-        check->operation == OPERATION_REFUND || check->operation == OPERATION_RESET)
+        check->operation == OPERATION_REFUND || check_forgets_usage(check))
         note_overage(&receipt->granted, check);
 }
 

@@ -39,9 +39,9 @@ void note_overage(struct granted *granted, const struct check *check) {
     }
     struct observation seen = {verdict->used, granted->allowance, quota_period_end(check),
                                verdict->at_us,
-                               check->operation == OPERATION_RESET ? UINT64_MAX
-                               : is_refund                         ? check->cost
-                                                                   : 0};
+                               check_forgets_usage(check) ? UINT64_MAX
+                               : is_refund                ? check->cost
+                                                          : 0};
     granted->paid = grant_book_observe(granted->book, seen, granted->is_in_memory);
 }
 

@@ -77,7 +77,7 @@ struct check settlement_of(struct admission *admission, size_t index, enum opera
     check.operation = operation;
     check.cost = cost;
     check.ban_us = ban_us;
-    check.charged_at_us = check.verdict.at_us;
+    check.charged_at_us = lg_check_refund_time(&check, cost);
     check.is_still_held = operation == OPERATION_RENEW;
     if (check.rate.algorithm == ALGORITHM_QUOTA)
         check.rate.window = engine_calendar_window(admission->engine, receipt->calendar);

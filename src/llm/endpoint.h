@@ -1,7 +1,7 @@
 /* Tells from a POST's path what kind of call to a model's API it is. */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 enum endpoint_kind {
     ENDPOINT_OTHER,     /* it may generate anything */

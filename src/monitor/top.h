@@ -7,8 +7,8 @@
 
 #include <glib.h>
 
-#include "base/span.h"
 #include "core/check.h"
+#include "text/span.h"
 
 #define TOP_MINUTES 5
 

@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "base/address.h"
+#include <glib.h>
+
 #include "net/stream.h"
+#include "text/address.h"
 
 struct connection_server;
 

@@ -1,8 +1,8 @@
 /* A listening socket. It does not use SO_REUSEPORT, so a port that is in use is an error. */
 #pragma once
 
-#include "base/address.h"
 #include "net/loop.h"
+#include "text/address.h"
 
 struct listener {
     struct io_watch watch;

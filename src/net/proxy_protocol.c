@@ -1,6 +1,7 @@
 #include "net/proxy_protocol.h"
 
 #include <arpa/inet.h>
+#include <glib.h>
 
 #define V1_SIGNATURE SPAN("PROXY ")
 #define V1_LONGEST 107

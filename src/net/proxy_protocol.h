@@ -1,7 +1,7 @@
 /* Reads the PROXY protocol's header, with which a TCP balancer names the client of a connection. */
 #pragma once
 
-#include "base/address.h"
+#include "text/address.h"
 
 /* Version 2 allows more, but the extensions that balancers send are far smaller. */
 #define MAX_PROXY_HEADER 4096

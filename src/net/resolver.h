@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "base/address.h"
+#include <glib.h>
+
+#include "text/address.h"
 
 #define MAX_ADDRESSES 256
 /* How old a name's addresses may be while it is in use. */

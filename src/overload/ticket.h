@@ -1,8 +1,8 @@
 /* One request's claim to a place at a pool's servers. */
 #pragma once
 
-#include "base/address.h"
 #include "overload/latency.h"
+#include "text/address.h"
 
 enum queue_class { QUEUE_FIRST, QUEUE_ORDINARY, QUEUE_LAST, QUEUE_CLASSES };
 

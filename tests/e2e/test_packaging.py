@@ -53,7 +53,11 @@ def test_pkg_config_finds_the_installed_library(prefix, tmp_path):
 
 
 def test_a_project_embeds_the_library_without_the_server_s_dependencies(tmp_path):
-    assert build_project(tmp_path, f"add_subdirectory({ROOT} lifeguard)", "static") == ITS_OUTPUT
+    fetching = (f"include(FetchContent)\nFetchContent_Declare(lifeguard SOURCE_DIR {ROOT})\n"
+                "FetchContent_MakeAvailable(lifeguard)")
+    assert build_project(tmp_path, fetching, "static") == ITS_OUTPUT
+    output_of("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "prefix")
+    assert not (tmp_path / "prefix").exists()
     cache = (tmp_path / "build/CMakeCache.txt").read_text()
     assert re.findall(r"^(\w+)_FOUND:INTERNAL=1", cache, re.M) == ["sodium"]
 

@@ -34,6 +34,10 @@ class Bucket:
         self.level, self.since = min(self.exact(now) + cost, MAX_AMOUNT, CENTURY * self.rate), now
 
     def subtract(self, now, cost, charged_at):
+        if self.limit.algorithm == LEAKY_BUCKET and self.exact(now) > 0:
+            turn_ends = (now if charged_at == ANY_TIME else charged_at) + cost / self.rate
+            if math.ceil(now + self.exact(now) / self.rate) > math.ceil(turn_ends):
+                return  # A later request has its turn already.
         self.level, self.since = max(Fraction(0), self.exact(now) - cost), now
 
 

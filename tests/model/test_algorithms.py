@@ -1,37 +1,42 @@
 """
 Random sequences of timed requests, called timelines, must get the same results from the memory
-store and from the Redis script as from the reference model in model.py.
+store, the file store and the Redis script as from the reference model in model.py.
 """
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import BUILD, ROOT
 from harness.seed import run_seed, seeded_random
-from model import (ANY_TIME, CENTURY, CHARGE, DAY, LEAKY_BUCKET, MAX_AMOUNT, NEVER, PEEK, REFUND,
-                   RESET, SLIDING_LOG, TAKE, Check, Limit, Model, Verdict)
+from model.model import (ANY_TIME, CHARGE, DAY, LEAKY_BUCKET, MAX_AMOUNT, NEVER, PEEK, REFUND,
+                         RESET, SLIDING_LOG, TAKE, Check, Limit, Verdict)
+from model.timelines import ALGORITHMS, any_cost, any_limit, any_pause, any_scale, make_timeline
 
-# The latest time to test, in the year 2254. Redis's Lua computes with doubles, so a window must end
-# before 2**53 microseconds.
-LAST_TIME = 2**53 - 366 * DAY
 QUOTA, IN_FLIGHT = 5, 6
-RELEASE, RENEW, BAN, UNBAN, HOLD = 4, 5, 7, 8, 9
-ALGORITHMS = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_counter"]
+RELEASE, RENEW, BAN, UNBAN, HOLD, BLOCK, CLEAR, RESERVE, CANCEL = 4, 5, *range(7, 14)
 
 
-@pytest.fixture(params=["memory", "redis"])
-def store(request, shared_redis):
-    return shared_redis if request.param == "redis" else None
+@pytest.fixture(params=["memory", "file", "redis"])
+def store(request, shared_redis, tmp_path):
+    return {"memory": None, "file": tmp_path / "limits", "redis": shared_redis}[request.param]
 
 
-def run_in_store(timeline, redis, *old_script):
+def arguments_for(store, *old_script):
+    if isinstance(store, Path):
+        store.unlink(missing_ok=True)
+        return [store]
+    return [str(store.port), store.new_prefix(), *old_script] if store else []
+
+
+def run_in_store(timeline, store, *old_script):
     lines = []
     for now, checks in timeline:
         numbers = [now, len(checks)]
         for check in checks:
             numbers += [check.operation, *check.limit, *check[2:]]
         lines.append(" ".join(map(str, numbers)) + "\n")
-    arguments = [str(redis.port), redis.new_prefix(), *old_script] if redis else []
+    arguments = arguments_for(store, *old_script)
     output = subprocess.run([BUILD / "tests/timeline", *arguments], input="".join(lines), text=True,
                             stdout=subprocess.PIPE, check=True, timeout=60).stdout
     seed_line, *results = output.splitlines()
@@ -39,73 +44,6 @@ def run_in_store(timeline, redis, *old_script):
     rows = [list(map(int, line.split())) for line in results]
     assert len(rows) == len(timeline)
     return [[Verdict(*row[i:i + 6]) for i in range(0, len(row), 6)] for row in rows]
-
-
-def any_scale(rng, low, high):
-    """Returns a number from `low` to `high`. Small, huge and boundary values are all likely."""
-    scaled = rng.randrange(2**rng.randint(1, high.bit_length()))
-    return min(high, max(low, rng.choice([low, high, high - 1, low + rng.randint(1, 9), scaled,
-                                          scaled, scaled])))
-
-
-def any_limit(rng, algorithm):
-    period = any_scale(rng, 1000, 366 * DAY)
-    count = any_scale(rng, 0, 10_000 if algorithm == SLIDING_LOG else MAX_AMOUNT)
-    capacity = count
-    if algorithm <= LEAKY_BUCKET and count > 0:
-        capacity = any_scale(rng, 1, min(MAX_AMOUNT, count * CENTURY // period))
-    return Limit(algorithm, count, capacity, period)
-
-
-def any_cost(rng, limit):
-    share = rng.randint(0, limit.capacity // rng.choice([1, 3, 20]) + 1)
-    extreme = rng.choice([0, limit.capacity, limit.capacity + 1, MAX_AMOUNT])
-    return min(MAX_AMOUNT, rng.choice([1, share, share, share, extreme]))
-
-
-def any_pause(rng, now, limit):
-    unit = limit.period // max(1, limit.count)
-    to_window_end = limit.period - now % limit.period
-    return rng.choice([0, 0, 1, unit, unit + 1, rng.randint(0, limit.period // 8),
-                       rng.randint(0, limit.period // 8), to_window_end - 1, to_window_end,
-                       rng.choice([limit.period, 2 * limit.period, 0, 0])])
-
-
-def any_request(rng, now, limits, past):
-    limit = rng.choice(limits)
-    operation = rng.choice([TAKE] * 12 + [PEEK, PEEK, CHARGE, REFUND, REFUND, REFUND, RESET])
-    if operation == TAKE and len(limits) > 1:
-        chosen = rng.choices(limits, k=rng.randint(2, 4))
-        return [Check(TAKE, each, rng.randrange(2), any_cost(rng, each)) for each in chosen]
-    charged_at = rng.choice([ANY_TIME, rng.choice(past[-6:] or [now])])
-    return [Check(operation, limit, 0, any_cost(rng, limit), charged_at)]
-
-
-def make_timeline(rng, limits):
-    """
-    Returns the steps, the model's results for them, and the `edges`. An edge is the index of a step
-    that retries a refused request 1 µs too early. The step after it retries exactly on time.
-    """
-    model, timeline, expected, edges = Model(), [], [], []
-
-    def step(now, checks):
-        timeline.append((now, checks))
-        expected.append(model.run(now, checks))
-
-    now = rng.choice([0, 1_800_000_000 * 10**6, LAST_TIME - 60 * limits[0].period])
-    past = []
-    while len(past) < 60 and now <= LAST_TIME:
-        checks = any_request(rng, now, limits, past)
-        step(now, checks)
-        past.append(now)
-        wait = max(verdict.retry_after for verdict in expected[-1])
-        if 0 < wait != NEVER and now + wait <= LAST_TIME and rng.random() < 0.4:
-            edges.append(len(timeline))
-            step(now + wait - 1, checks)
-            now += wait
-            step(now, checks)
-        now += any_pause(rng, now, rng.choice(limits))
-    return timeline, expected, edges
 
 
 def compare(rng, limits, store):
@@ -156,6 +94,8 @@ def test_long_and_shared_counters_agree_with_memory(shared_redis, algorithm, old
     rng, now, timeline = seeded_random(), 1_800_000_000 * 10**6, []
     limit = Limit(algorithm, 900, 900, DAY if algorithm == QUOTA else 10**6)
     rare = [PEEK, RELEASE, RENEW] if algorithm == IN_FLIGHT else [PEEK, CHARGE, REFUND]
+    if old_script and algorithm == LEAKY_BUCKET:
+        rare.remove(REFUND)  # The old script gave back turns that others were queued behind.
     for step in range(4000):
         now += rng.choice([0, rng.randrange(1800), rng.randrange(1800)]) + (step == 3000) * 300_000
         operation = TAKE if rng.random() < 0.9 else rng.choice(rare)
@@ -164,7 +104,11 @@ def test_long_and_shared_counters_agree_with_memory(shared_redis, algorithm, old
         timeline.append((now, [Check(operation, limit, 0, rng.choice(costs),
                                      now - rng.randrange(10**6), 0, 0, lease)]))
     verdicts = run_in_store(timeline, None)
-    assert run_in_store(timeline, shared_redis, *old_script) == verdicts
+    answers = run_in_store(timeline, shared_redis, *old_script)
+    for (_, [check]), [got], [wanted] in zip(timeline, answers, verdicts):
+        if old_script and check.operation == RENEW:  # It does not say whether the lease was held.
+            got = got._replace(allowed=wanted.allowed, retry_after=wanted.retry_after)
+        assert got == wanted
     assert any(not verdict.allowed for [verdict] in verdicts)
 
 
@@ -179,15 +123,38 @@ def any_check(rng, now, limit, bans):
         lease = rng.choice([1, 2, 256, 2**32, 2**40 - 1])
         return Check(operation, limit, client, 1, 0, shadow, ban, lease)
     operation = rng.choice([TAKE] * 20 + [PEEK, CHARGE, CHARGE, REFUND, REFUND, RESET, BAN, UNBAN,
-                                          HOLD])
-    if operation == HOLD:
+                                          HOLD, BLOCK, CLEAR])
+    if operation in (HOLD, BLOCK):
         return Check(operation, limit, client, 0, 0, shadow, rng.randrange(1, DAY), 0)
     charged_at = rng.choice([ANY_TIME, now - rng.randrange(2 * limit.period)])
     return Check(operation, limit, client, any_cost(rng, limit), charged_at, shadow,
                  ban or (operation == BAN) * limit.period, 0, rng.choice([NEVER, limit.period]))
 
 
-def test_redis_agrees_with_memory_on_everything_else(shared_redis):
+@pytest.mark.parametrize("store", ["file", "redis"], indirect=True)
+def test_the_stores_agree_on_reservations(store):
+    rng, delayed = seeded_random(), 0
+    for _ in range(100):
+        limits = [any_limit(rng, algorithm) for algorithm in rng.sample(range(5), 2)]
+        furthest = min(30 * DAY, *(30 * limit.period for limit in limits))
+        now, timeline = 1_800_000_000 * 10**6, []
+        for _ in range(80):
+            operation = rng.choice([RESERVE] * 6 + [TAKE, TAKE, CANCEL, CANCEL, REFUND, CHARGE])
+            at, max_delay = now + rng.randrange(furthest // 8), rng.randrange(furthest)
+            timeline.append((now, [
+                Check(operation, limit, 0, any_cost(rng, limit), at,
+                      max_delay=max_delay if operation == RESERVE else NEVER)
+                for limit in rng.sample(limits, rng.randint(1, 2))]))
+            now += any_pause(rng, now, rng.choice(limits)) * rng.randrange(2)
+        for index, (got, wanted) in enumerate(zip(run_in_store(timeline, store),
+                                                  run_in_store(timeline, None))):
+            assert got == wanted, f"step {index} of {timeline[:index + 1]}"
+            delayed += got[0].delay > 0
+    assert delayed > 200
+
+
+@pytest.mark.parametrize("store", ["file", "redis"], indirect=True)
+def test_the_stores_agree_on_everything_else(store):
     rng, refusals = seeded_random(), 0
     for _ in range(150):
         limits = [any_limit(rng, rng.randrange(5)), Limit(IN_FLIGHT, 3, 3, rng.randint(1000, DAY)),
@@ -200,7 +167,7 @@ def test_redis_agrees_with_memory_on_everything_else(shared_redis):
             timeline.append((now, [check._replace(operation=TAKE) for check in checks]
                              if len(checks) > 1 else checks))
             now += any_pause(rng, now, rng.choice(limits[:1] * 8 + limits))
-        for index, (got, wanted) in enumerate(zip(run_in_store(timeline, shared_redis),
+        for index, (got, wanted) in enumerate(zip(run_in_store(timeline, store),
                                                   run_in_store(timeline, None))):
             assert got == wanted, f"step {index} of {timeline[:index + 1]}"
             refusals += not all(verdict.allowed for verdict in got)

@@ -4,14 +4,16 @@
  * first output line is the seed. Then each input line gets one output line, with six numbers for
  * each check: allowed, remaining, retry after, reset after, delay and time.
  *
- * Without arguments, the store is the in-memory table. With a port and a key prefix, it is the real
- * Lua script, run in the Redis on that port with a simulated clock.
+ * Without arguments, the store is the in-memory table, and with a path it is that file. With a port
+ * and a key prefix, it is the real Lua script, run in the Redis on that port with a simulated
+ * clock.
  */
 #include <hiredis/hiredis.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "stores/file/store.h"
 #include "stores/memory/table.h"
 #include "stores/redis/client/batch.h"
 
@@ -117,15 +119,17 @@ static char *load_script(redisContext *redis, struct span text) {
     return digest;
 }
 
-/* The arguments are [PORT PREFIX [OLD_SCRIPT]]. An old script takes turns with the present one. */
+/* The arguments are [PATH | PORT PREFIX [OLD_SCRIPT]]. An old script takes turns with ours. */
 int main(int argc, char **argv) {
     struct table *table;
+    struct file_store file;
     redisContext *redis = argc >= 3 ? redisConnect("127.0.0.1", (int)number(&argv[1])) : NULL;
     g_autofree char *old_text = NULL;
     if (lg_table_new(TABLE_DEFAULT_CAP, &table) != LG_OK ||
+        (argc == 2 && lg_file_store_open(&file, argv[1], TABLE_MIN_CAP) != LG_OK) ||
         (argc == 4 && !g_file_get_contents(argv[3], &old_text, NULL, NULL)))
         fail("there is no store");
-    g_autofree char *script = redis ? load_script(redis, script_text()) : NULL;
+    g_autofree char *script = redis ? load_script(redis, span_of(lg_redis_script())) : NULL;
     g_autofree char *old_script = old_text ? load_script(redis, span_of(old_text)) : NULL;
     size_t step = 0;
     char line[4096];
@@ -140,6 +144,11 @@ int main(int argc, char **argv) {
         if (redis)
             run_in_redis(redis, old_script && step++ / 7 % 2 ? old_script : script, argv[2], checks,
                          count, now_us);
+        else if (argc == 2)
+            lg_file_store_run(&file.store, &(struct store_call){.checks = checks,
+                                                                .count = count,
+                                                                .has_time = true,
+                                                                .time_us = now_us});
         else
             lg_table_run(table, checks, count, now_us);
         for (size_t i = 0; i < count; i++) {

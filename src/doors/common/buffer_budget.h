@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "base/address.h"
+#include "text/address.h"
 
 /* Clients are told apart by a hash. Two with the same hash only share one allowance. */
 #define BUDGET_CLIENT_BITS 12

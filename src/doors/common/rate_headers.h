@@ -21,8 +21,3 @@ void add_rate_headers(struct web_request *web);
  * lets the page see the response at all. An upstream decides that for its own responses.
  */
 void add_cors_headers(struct web_request *web, bool is_ours);
-
-/* Rounded up, so that a client who waits this long is never early. */
-static inline uint64_t whole_seconds(int64_t time_us) {
-    return (uint64_t)((time_us + LG_SECOND - 1) / LG_SECOND);
-}

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include "text/span.h"
 
 #define HTTP2_FRAME_HEADER_SIZE 9
 

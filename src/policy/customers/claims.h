@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 /*
  * Returns the object, or NULL. Of a repeated member the last value counts. A number that is too

@@ -4,8 +4,8 @@
 #include <glib.h>
 #include <stdatomic.h>
 
-#include "base/span.h"
 #include "core/rate.h"
+#include "text/span.h"
 
 #define MAX_BILLING_DAY 31
 #define KEY_DIGEST_PREFIX "sha256:"

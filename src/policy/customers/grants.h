@@ -7,8 +7,8 @@
 
 #include <stdatomic.h>
 
-#include "base/span.h"
 #include "policy/customers/balance.h"
+#include "text/span.h"
 
 struct grant_books;
 

@@ -82,8 +82,7 @@ static inline struct range network_of(const struct identity_settings *settings,
 /* The addresses that the `ip` key source counts as one client with this one. */
 static inline struct range client_range_of(const struct identity_settings *settings,
                                            struct address address) {
-    unsigned prefix = address_is_v4(address) ? 128 : settings->ipv6_prefix;
-    return (struct range){address_masked(address, prefix), prefix};
+    return client_range(address, settings->ipv6_prefix);
 }
 
 /* Whether the policy has any way to recognize a customer. */

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <sodium.h>
 
-#include "base/address.h"
 #include "config/units.h"
 #include "policy/customers/claims.h"
+#include "text/address.h"
 
 /* As large as a request's head, so that no token is too large here but not for the application. */
 #define MAX_TOKEN_SIZE 65536

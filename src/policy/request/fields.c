@@ -1,6 +1,8 @@
 /* Finds a named value in headers, cookies and forms, in each way that frameworks read them. */
 #include "policy/request/path.h"
+
 #include "policy/request/value.h"
+#include <glib.h>
 
 #define BLANKS SPAN(" \t")
 /* Python splits a Cookie header at white space, and RFC 2965 did at commas. */

@@ -1,7 +1,7 @@
 /* A request as the policy sees it, whichever door or log it came from. */
 #pragma once
 
-#include "base/address.h"
+#include "text/address.h"
 
 /* Unless `max_body` says otherwise, the most that is read of a body, and of a call to a model. */
 #define USUAL_MAX_BODY ((size_t)1 << 20)

@@ -2,25 +2,6 @@
 
 #include "config/money.h"
 
-static bool skip_word(struct span *text, const char *const *words) {
-    for (; *words; words++) {
-        if (span_starts_nocase(*text, span_of(*words))) {
-            *text = span_trim(span_after(*text, strlen(*words)));
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Consumes a prefix such as "100 requests per" or "100/", and leaves the period in `text`. */
-static bool scan_count(struct span *text, uint64_t *count) {
-    if (!scan_number(text, count))
-        return false;
-    *text = span_trim(*text);
-    skip_word(text, WORDS("requests", "request", "reqs", "req", "r"));
-    return skip_word(text, WORDS("/", "per"));
-}
-
 static bool parse_calendar_unit(struct span text, enum calendar_unit *unit) {
     static const char *const SPELLINGS[][6] = {
         [CALENDAR_DAY] = {"day", "days", "d"},

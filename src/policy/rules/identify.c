@@ -1,13 +1,7 @@
 /* Builds the bytes that identify a client, from a request or from the key that a call gives. */
 #include "policy/rules/key.h"
 
-/*
- * Each part of a client is a tag, a two-byte big-endian length and a value. This encoding is hashed
- * into stored fingerprints, so it must never change.
- */
-#define PART_VALUE 'v'
-#define PART_ADDRESS 'a'
-#define PART_HEAD_SIZE 3
+#include "text/client_part.h"
 
 static const struct request_error KEY_TOO_LONG = {
     400, "key_too_long", "The key that identifies the client is over 8 KiB."};
@@ -15,14 +9,11 @@ static const struct request_error KEY_TOO_LONG = {
 static const struct request_error MISSING_KEY = {
     401, "missing_key", "The request lacks the key that identifies the client."};
 
-static void add_part(struct buffer *out, char tag, struct span bytes) {
-    char head[PART_HEAD_SIZE] = {tag, (char)(bytes.size >> 8), (char)bytes.size};
-    buffer_add(out, (struct span){head, sizeof head});
-    buffer_add(out, bytes);
-}
-
 void key_add_value(struct buffer *out, struct span value) {
-    add_part(out, PART_VALUE, value);
+    char head[PART_HEAD_SIZE];
+    write_part_head(head, PART_VALUE, value.size);
+    buffer_add(out, (struct span){head, sizeof head});
+    buffer_add(out, value);
 }
 
 /* The addresses that count as one client with this one, for a source or in place of its value. */
@@ -32,16 +23,15 @@ static struct range range_for(enum source_kind kind, const struct identity_setti
 }
 
 static void add_range(struct buffer *out, struct range range) {
-    char bytes[sizeof range.first + 1];
-    memcpy(bytes, &range.first, sizeof range.first);
-    bytes[sizeof range.first] = (char)range.prefix;
-    add_part(out, PART_ADDRESS, (struct span){bytes, sizeof bytes});
+    char part[ADDRESS_PART_SIZE];
+    write_address_part(part, range);
+    buffer_add(out, (struct span){part, sizeof part});
 }
 
 static void add_address(struct buffer *out, const struct facts *facts, enum source_kind kind) {
     const struct logged *logged = facts->request->logged;
     if (logged && logged->peer_name.size > 0)
-        add_part(out, PART_VALUE, logged->peer_name);
+        key_add_value(out, logged->peer_name);
     else
         add_range(out, range_for(kind, facts->identity.settings, facts->identity.address));
 }

@@ -3,18 +3,6 @@
 #define FILE_MARK "file:"
 #define MOST_ERRORS_IN_A_FILE 10
 
-static const struct {
-    const char *name, *ranges;
-} NAMED_LISTS[] = {
-    {"private", "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1 fc00::/7"},
-    /* As published at https://www.cloudflare.com/ips/. */
-    {"cloudflare", "103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 104.16.0.0/13 104.24.0.0/14 "
-                   "108.162.192.0/18 131.0.72.0/22 141.101.64.0/18 162.158.0.0/15 172.64.0.0/13 "
-                   "173.245.48.0/20 188.114.96.0/20 190.93.240.0/20 197.234.240.0/22 "
-                   "198.41.128.0/17 2400:cb00::/32 2405:8100::/32 2405:b500::/32 2606:4700::/32 "
-                   "2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32"},
-};
-
 /* Returns false unless the text is an address, a range or the name of a list. */
 static bool add_ranges(GArray *found, struct span text) {
     struct range range;
@@ -22,15 +10,11 @@ static bool add_ranges(GArray *found, struct span text) {
         g_array_append_val(found, range);
         return true;
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(NAMED_LISTS); i++) {
-        if (!span_equal_nocase(text, span_of(NAMED_LISTS[i].name)))
-            continue;
-        for (struct span rest = span_of(NAMED_LISTS[i].ranges); rest.size > 0;)
-            if (range_parse(span_cut(&rest, ' '), &range))
-                g_array_append_val(found, range);
-        return true;
-    }
-    return false;
+    struct span list = ranges_expand_name(text);
+    for (struct span rest = list; rest.size > 0;)
+        if (range_parse(span_cut(&rest, ' '), &range))
+            g_array_append_val(found, range);
+    return list.size > 0;
 }
 
 /* Block lists start their comments with # or with a semicolon. */

@@ -1,8 +1,8 @@
 /* Lists of addresses, as in `trusted_proxies` and an `ip` condition. */
 #pragma once
 
-#include "base/address.h"
 #include "config/reader.h"
+#include "text/address.h"
 
 /* Each item is an address, a range, the name of a built-in list, or file:PATH. */
 struct ranges ranges_read(struct reader *reader, const struct node *node);

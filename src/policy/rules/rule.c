@@ -5,12 +5,6 @@
 #include "policy/request/template.h"
 #include "policy/rules/amount.h"
 
-/*
- * A limit up to this count defaults to sliding_log. The log is cheap at that size, and it is exact:
- * "5 an hour" must never admit a sixth request.
- */
-#define LARGEST_DEFAULT_LOG 100
-
 const char *const ALGORITHM_NAMES[] = {
     "token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_counter", NULL,
 };

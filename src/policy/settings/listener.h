@@ -1,8 +1,8 @@
 /* The settings that every listener has: its address, its certificate and its token. */
 #pragma once
 
-#include "base/address.h"
 #include "config/reader.h"
+#include "text/address.h"
 
 #define TOKEN_DIGEST_SIZE 32
 

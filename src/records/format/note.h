@@ -5,9 +5,10 @@
  */
 #pragma once
 
+#include <glib.h>
 #include <stdatomic.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 /* The stores depend on these values. */
 enum note_kind { NOTE_BAN, NOTE_PLAN, NOTE_CHANGE, NOTE_QUESTION, NOTE_KINDS };

@@ -1,8 +1,8 @@
 /* The new process's side of an upgrade. successor.h describes the steps. */
 #pragma once
 
-#include "base/address.h"
 #include "server/upgrade/successor.h"
+#include "text/address.h"
 
 struct predecessor;
 

@@ -14,6 +14,10 @@ static inline int64_t clock_read_us(clockid_t id) {
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static inline struct timespec timespec_of(int64_t time_us) {
+    return (struct timespec){time_us / 1000000, time_us % 1000000 * 1000};
+}
+
 static inline struct steady_clock steady_clock_start(void) {
     int64_t wall_us = clock_read_us(CLOCK_REALTIME);
     return (struct steady_clock){wall_us - clock_read_us(CLOCK_MONOTONIC)};

@@ -40,14 +40,6 @@
 #define PURGE_SLOTS_PER_INSERT 32
 #define PURGE_BYTES_PER_SECOND ((size_t)1 << 20)
 
-/* How many slots an eviction compares; see the top of this file. */
-#define USUAL_SAMPLE 16
-#define LARGEST_SAMPLE 512
-
-static uint32_t next_index(uint32_t index, uint32_t size) {
-    return index + 1 == size ? 0 : index + 1;
-}
-
 static bool fuller_than(const struct segment *segment, uint32_t percent) {
     return (uint64_t)segment->count * 100 > (uint64_t)segment->size * percent;
 }
@@ -69,10 +61,6 @@ static void insert_slot(struct table_slot *slots, uint32_t size, const struct ta
     slots[i] = *slot;
 }
 
-static uint32_t distance(uint32_t from, uint32_t to, uint32_t size) {
-    return to >= from ? to - from : to + size - from;
-}
-
 static void remove_slot(struct segment *segment, struct table_slot *slot) {
     struct table_slot *slots = segment->slots;
     uint32_t size = segment->size;
@@ -83,7 +71,7 @@ static void remove_slot(struct segment *segment, struct table_slot *slot) {
     /* Move later slots back into the gap, since a search stops at the first free slot. */
     uint32_t gap = (uint32_t)(slot - slots);
     for (uint32_t i = next_index(gap, size); slots[i].id; i = next_index(i, size)) {
-        if (distance(segment_home(slots[i].id, size), i, size) >= distance(gap, i, size)) {
+        if (may_move_back(slots[i].id, i, gap, size)) {
             slots[gap] = slots[i];
             gap = i;
         }
@@ -105,9 +93,7 @@ static uint32_t drop_expired(struct segment *segment, uint32_t index, uint32_t s
     struct table_slot *slots = segment->slots;
     uint32_t size = segment->size;
     for (; steps > 0 && index < size; steps--) {
-        /* A thread that read the clock a moment earlier must still find its counter. */
-        int64_t end_us = (int64_t)slots[index].stamp_us + slot_ttl(&slots[index]);
-        if (slots[index].id && end_us <= now_us - CLOCK_TOLERANCE)
+        if (slots[index].id && slot_may_be_removed(&slots[index], now_us))
             discard_slot(segment, &slots[index], budget, now_us);
         else
             index++;
@@ -198,40 +184,11 @@ static bool make_room(struct segment *segment, struct budget *budget, int64_t no
     return !fuller_than(segment, FULL_PERCENT);
 }
 
-struct victim {
-    struct table_slot *slot;
-    float priority;
-};
-
-/* The sample starts at the new counter's home slot, which keeps the segment evenly filled. */
-static struct victim find_victim(const struct segment *segment, const struct table_slot *newcomer,
-                                 bool rings_only, int64_t now_us) {
-    struct table_slot *slots = segment->slots;
-    uint32_t size = segment->size;
-    float good_enough = lg_slot_priority(newcomer, now_us);
-    struct victim victim = {0};
-    uint32_t compared = 0;
-    uint32_t index = segment_home(newcomer->id, size);
-    for (uint32_t step = 0; step < LARGEST_SAMPLE && step < size; step++) {
-        struct table_slot *slot = &slots[index];
-        index = next_index(index, size);
-        if (!slot->id || (rings_only && (!slot->has_heap_ring || slot->id == newcomer->id)))
-            continue;
-        float priority = lg_slot_priority(slot, now_us);
-        /* On a tie the oldest is evicted, so that a client who has just arrived stays limited. */
-        if (!victim.slot || priority < victim.priority ||
-            (priority == victim.priority && slot->stamp_us < victim.slot->stamp_us))
-            victim = (struct victim){slot, priority};
-        if (priority < 0 || (++compared >= USUAL_SAMPLE && victim.priority <= good_enough))
-            break;
-    }
-    return victim;
-}
-
 void lg_segment_insert(struct segment *segment, const struct table_slot *slot,
                        struct budget *budget, int64_t now_us) {
     if (fuller_than(segment, FULL_PERCENT) && !make_room(segment, budget, now_us)) {
-        struct table_slot *victim = find_victim(segment, slot, false, now_us).slot;
+        struct table_slot *victim =
+            lg_find_victim(segment->slots, segment->size, slot, false, now_us).slot;
         if (victim)
             discard_slot(segment, victim, budget, now_us);
     }
@@ -245,7 +202,7 @@ void lg_segment_insert(struct segment *segment, const struct table_slot *slot,
 
 bool lg_segment_evict_ring(struct segment *segment, const struct table_slot *requester,
                            struct budget *budget, int64_t now_us) {
-    struct victim victim = find_victim(segment, requester, true, now_us);
+    struct victim victim = lg_find_victim(segment->slots, segment->size, requester, true, now_us);
     if (!victim.slot || victim.priority >= lg_slot_priority(requester, now_us))
         return false;
     discard_slot(segment, victim.slot, budget, now_us);

@@ -7,10 +7,7 @@
 
 #include <pthread.h>
 
-#include "stores/memory/slot.h"
-
-/* Nine lookups in ten end within this many cache lines. */
-#define LINES_TO_PREFETCH 4
+#include "stores/memory/probing.h"
 
 struct segment {
     _Alignas(64) pthread_mutex_t lock;
@@ -32,19 +29,11 @@ struct segment {
     uint64_t unrecorded_slots; /* in-flight slots that were refused for lack of memory */
 };
 
-/* The index at which the search for this ID starts. */
-static inline uint32_t segment_home(uint64_t id, uint32_t size) {
-    return (uint32_t)(((id >> 32) * size) >> 32);
-}
-
 /* Needs no lock: if the segment is resized meanwhile, this only prefetches the wrong address. */
 static inline void segment_prefetch(const struct segment *segment, uint64_t id) {
-    uintptr_t slots = (uintptr_t)atomic_load_explicit(&segment->slots, memory_order_relaxed);
-    uint32_t size = atomic_load_explicit(&segment->size, memory_order_relaxed);
-    uintptr_t home = slots + segment_home(id, size) * sizeof(struct table_slot);
     __builtin_prefetch(&segment->lock, 1);
-    for (uintptr_t line = 0; line < LINES_TO_PREFETCH; line++)
-        __builtin_prefetch((void *)(home + line * 64), 1); // NOLINT(performance-no-int-to-ptr)
+    prefetch_home(atomic_load_explicit(&segment->slots, memory_order_relaxed),
+                  atomic_load_explicit(&segment->size, memory_order_relaxed), id);
 }
 
 /* Returns NULL if there is no such slot. The pointer is valid until the next insert or removal. */

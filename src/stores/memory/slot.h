@@ -1,4 +1,7 @@
-/* A counter as the table stores it: 32 bytes, with a fingerprint instead of the client's key. */
+/*
+ * A counter as a table stores it: 32 bytes, with a fingerprint instead of the client's key. The
+ * file store keeps these bytes on disk, so they are a format, which docs/store-file.md describes.
+ */
 #pragma once
 
 #include "core/counter.h"
@@ -66,6 +69,15 @@ static inline int64_t slot_ttl(const struct table_slot *slot) {
 
 static inline bool slot_has_expired(const struct table_slot *slot, int64_t now_us) {
     return slot->ttl == 0 || now_us - (int64_t)slot->stamp_us >= slot_ttl(slot);
+}
+
+static inline int64_t slot_end(const struct table_slot *slot) {
+    return (int64_t)slot->stamp_us + slot_ttl(slot);
+}
+
+/* A thread that read the clock a moment earlier must still find its counter. */
+static inline bool slot_may_be_removed(const struct table_slot *slot, int64_t now_us) {
+    return slot_end(slot) <= now_us - CLOCK_TOLERANCE;
 }
 
 /* Fills in `unpacked` from the slot. The caller has set its fingerprint. */

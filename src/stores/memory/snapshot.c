@@ -50,6 +50,13 @@ static uint64_t word_at(const unsigned char *record, size_t index) {
     return le64toh(word);
 }
 
+/* The format has no place for reserved windows, which only a copy of Redis's counter can have. */
+static uint64_t without_reservations(enum algorithm algorithm, uint64_t extra) {
+    if (algorithm == ALGORITHM_FIXED_WINDOW)
+        return 0;
+    return algorithm == ALGORITHM_SLIDING_COUNTER ? extra & PREVIOUS_SUM_MASK : extra;
+}
+
 static void export_slot(const struct table_slot *slot, struct output *out) {
     struct unpacked_counter unpacked = {.fingerprint.algorithm = slot->algorithm};
     lg_slot_unpack(slot, &unpacked);
@@ -61,7 +68,9 @@ static void export_slot(const struct table_slot *slot, struct output *out) {
     put(out, (uint64_t)slot_ttl(slot));
     /* An in-flight limit has no amount, and its slot may keep a lease in that place. */
     put(out, slot->algorithm == ALGORITHM_IN_FLIGHT ? 0 : unpacked.counter.amount);
-    put(out, algorithm_has_ring(slot->algorithm) ? ring->length : unpacked.counter.extra);
+    put(out, algorithm_has_ring(slot->algorithm)
+                 ? ring->length
+                 : without_reservations(slot->algorithm, unpacked.counter.extra));
     for (uint32_t i = 0; i < ring->length; i++) {
         put(out, (uint64_t)ring_at(ring, i)->time_us);
         put(out, ring_at(ring, i)->value);
@@ -201,7 +210,7 @@ static void import_entries(struct counter_access *access, const unsigned char *r
         entry.time_us += shift_us;
         lg_access_grow_ring(access, usage_ratio);
         if (algorithm_of(record) == ALGORITHM_SLIDING_LOG)
-            ring_append_cost(ring, entry);
+            ring_add_cost(ring, entry);
         else if (ring->length < ring->room)
             ring_insert(ring, entry);
     }
@@ -215,20 +224,21 @@ static void import_record(struct table *table, const unsigned char *record, int6
     int64_t stamp_us = (int64_t)word_at(record, STAMP) + shift_us;
     int64_t ttl_us = (int64_t)word_at(record, TTL);
     float usage_ratio = (float)(details >> RATIO_SHIFT) / RATIO_SCALE;
-    struct counter_access access = {table_segment(table, fingerprint.id), &table->budget,
-                                    .now_us = now_us};
+    struct segment *segment = table_segment(table, fingerprint.id);
+    struct counter_access access = {.now_us = now_us};
     if (stamp_us < 0 || stamp_us > MAX_TIME || ttl_us == 0 || stamp_us + ttl_us <= now_us)
         return;
-    pthread_mutex_lock(&access.segment->lock);
-    lg_access_begin(&access, fingerprint);
+    pthread_mutex_lock(&segment->lock);
+    lg_access_begin(&access, table, fingerprint);
     if (!access.slot) {
         access.unpacked.counter.stamp_us = stamp_us;
         access.unpacked.counter.amount = word_at(record, AMOUNT);
-        access.unpacked.counter.extra = word_at(record, EXTRA);
+        access.unpacked.counter.extra =
+            without_reservations(fingerprint.algorithm, word_at(record, EXTRA));
         import_entries(&access, record, shift_us, usage_ratio);
         lg_access_save(&access, ttl_us, usage_ratio);
     }
-    pthread_mutex_unlock(&access.segment->lock);
+    pthread_mutex_unlock(&segment->lock);
 }
 
 void lg_snapshot_import(struct table *table, const unsigned char *records, size_t size,

@@ -40,20 +40,20 @@ __attribute__((flatten)) static bool run_in_memory(struct store *store, struct s
     return true;
 }
 
-static int64_t system_time(const struct store *store) {
+int64_t lg_system_time(const struct store *store) {
     return clock_read_us(CLOCK_REALTIME);
 }
 
-/* How far the system's clock has been adjusted since the steady clock started at Unix time. */
-static int64_t system_clock_step(const struct store *store, const struct store_call *call) {
+int64_t lg_system_clock_step(const struct store *store, const struct store_call *call) {
     int64_t step = clock_read_us(CLOCK_REALTIME_COARSE) - call->time_us - COARSE_CLOCK_ERROR;
     /* Rounded up to whole seconds, so that a reset is never announced too early. */
     return (step + (step > 0 ? LG_SECOND - 1 : 0)) / LG_SECOND * LG_SECOND;
 }
 
 lg_status lg_memory_store_open(struct memory_store *memory, size_t cap) {
-    *memory = (struct memory_store){.store = {run_in_memory, system_time, system_clock_step, false},
-                                    .clock = steady_clock_start()};
+    *memory =
+        (struct memory_store){.store = {run_in_memory, lg_system_time, lg_system_clock_step, false},
+                              .clock = steady_clock_start()};
     return lg_table_new(cap, &memory->table);
 }
 

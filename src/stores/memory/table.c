@@ -92,6 +92,16 @@ __attribute__((noinline)) void lg_table_sweep(struct table *table, uint32_t step
     }
 }
 
+void lg_table_lock_all(struct table *table) {
+    for (uint32_t i = 0; i <= table->segment_mask; i++)
+        pthread_mutex_lock(&table->segments[i].lock);
+}
+
+void lg_table_unlock_all(struct table *table) {
+    for (uint32_t i = 0; i <= table->segment_mask; i++)
+        pthread_mutex_unlock(&table->segments[i].lock);
+}
+
 struct table_statistics lg_table_statistics(struct table *table) {
     struct table_statistics statistics = {.bytes = table->budget.spent};
     for (uint32_t i = 0; i <= table->segment_mask; i++) {

@@ -16,6 +16,7 @@ struct table_statistics {
     uint64_t evictions;        /* of counters that had not expired */
     uint64_t unrecorded_slots; /* in-flight slots that were refused for lack of memory */
     uint64_t changes;          /* grows whenever an operation changes usage or a ban */
+    uint64_t repairs;          /* in a file, after a process died in the middle of a change */
 };
 
 lg_status lg_table_new(size_t cap, struct table **result);
@@ -46,5 +47,9 @@ void lg_table_run_prepared(struct table *table, struct check *check, int64_t now
  * Answering checks also sweeps a little, so this is needed only to shrink a table without traffic.
  */
 void lg_table_sweep(struct table *table, uint32_t steps, int64_t now_us);
+
+/* Between these two calls, no other thread is in the middle of a change. */
+void lg_table_lock_all(struct table *table);
+void lg_table_unlock_all(struct table *table);
 
 struct table_statistics lg_table_statistics(struct table *table);

@@ -278,7 +278,7 @@ void eventual_take_answer(struct fleet_store *store, const struct check *check,
     struct counter_name name = counter_name_of(check);
     lock(fleet, name);
     struct eventual_counter *counter = g_hash_table_lookup(table_for(fleet, name), &name);
-    if (counter && check->operation == OPERATION_RESET)
+    if (counter && check_forgets_usage(check))
         counter->own.total = counter->own.sent;
     own_usage_apply_answer(counter ? &counter->own : &(struct own_usage){0}, fleet->memory->table,
                            check, remote, memory_store_now(fleet->memory));

@@ -267,7 +267,7 @@ static bool start_follow_up(const struct job *job) {
         if (check->operation == OPERATION_TAKE)
             check->operation =
                 check->rate.algorithm == ALGORITHM_IN_FLIGHT ? OPERATION_RELEASE : OPERATION_REFUND;
-        check->charged_at_us = check->verdict.at_us;
+        check->charged_at_us = lg_check_refund_time(check, check->cost);
     }
     /* The caller waits only if the timeout leaves room for as much again as the first job took. */
     bool has_time = 2 * (follow_up->began_us - job->began_us) < job->store->fleet->timeout_us;

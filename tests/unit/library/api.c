@@ -7,17 +7,19 @@ TEST(numbers_out_of_range_are_errors_that_name_the_range) {
         lg_status status;
         const char *words;
     } cases[] = {
-        {{0, "a", LG_TOKEN_BUCKET, LG_MAX_AMOUNT + 1, LG_DAY, 0}, LG_ERROR_AMOUNT, "1,000,000,000"},
-        {{0, "a", LG_TOKEN_BUCKET, 1, LG_DAY, LG_MAX_AMOUNT + 1}, LG_ERROR_AMOUNT, "burst"},
-        {{0, "a", LG_SLIDING_LOG, 10001, LG_DAY, 0}, LG_ERROR_LOG_COUNT, "10,000"},
-        {{0, "a", LG_FIXED_WINDOW, 1, 999, 0}, LG_ERROR_PERIOD, "1 ms"},
-        {{0, "a", LG_FIXED_WINDOW, 1, LG_MAX_PERIOD + 1, 0}, LG_ERROR_PERIOD, "366 days"},
-        {{0, "a", LG_FIXED_WINDOW, 1, LG_DAY, 5}, LG_ERROR_BURST, "window"},
-        {{0, "a", LG_LEAKY_BUCKET, 1, LG_DAY, 0}, LG_ERROR_BURST, "leaky"},
-        {{0, "a", LG_TOKEN_BUCKET, 1, LG_DAY, 36526}, LG_ERROR_DRAIN_TIME, "100 years"},
-        {{0, "a", LG_TOKEN_BUCKET, 0, LG_DAY, 1}, LG_ERROR_DRAIN_TIME, "100 years"},
-        {{0, "a", (lg_algorithm)5, 1, LG_DAY, 0}, LG_ERROR_ALGORITHM, "algorithm"},
-        {{0, NULL, LG_TOKEN_BUCKET, 1, LG_DAY, 0}, LG_ERROR_ARGUMENT, "NULL"},
+        {{0, "a", LG_TOKEN_BUCKET, LG_MAX_AMOUNT + 1, LG_DAY, 0, 0},
+         LG_ERROR_AMOUNT,
+         "1,000,000,000"},
+        {{0, "a", LG_TOKEN_BUCKET, 1, LG_DAY, LG_MAX_AMOUNT + 1, 0}, LG_ERROR_AMOUNT, "burst"},
+        {{0, "a", LG_SLIDING_LOG, 10001, LG_DAY, 0, 0}, LG_ERROR_LOG_COUNT, "10,000"},
+        {{0, "a", LG_FIXED_WINDOW, 1, 999, 0, 0}, LG_ERROR_PERIOD, "1 ms"},
+        {{0, "a", LG_FIXED_WINDOW, 1, LG_MAX_PERIOD + 1, 0, 0}, LG_ERROR_PERIOD, "366 days"},
+        {{0, "a", LG_FIXED_WINDOW, 1, LG_DAY, 5, 0}, LG_ERROR_BURST, "window"},
+        {{0, "a", LG_LEAKY_BUCKET, 1, LG_DAY, 0, 0}, LG_ERROR_BURST, "leaky"},
+        {{0, "a", LG_TOKEN_BUCKET, 1, LG_DAY, 36526, 0}, LG_ERROR_DRAIN_TIME, "100 years"},
+        {{0, "a", LG_TOKEN_BUCKET, 0, LG_DAY, 1, 0}, LG_ERROR_DRAIN_TIME, "100 years"},
+        {{0, "a", (lg_algorithm)5, 1, LG_DAY, 0, 0}, LG_ERROR_ALGORITHM, "algorithm"},
+        {{0, NULL, LG_TOKEN_BUCKET, 1, LG_DAY, 0, 0}, LG_ERROR_ARGUMENT, "NULL"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         lg_limit_config config = cases[i].config;
@@ -32,6 +34,11 @@ TEST(numbers_out_of_range_are_errors_that_name_the_range) {
     assert_int_equal(lg_store_new(&tiny, &other), LG_ERROR_MEMORY_CAP);
     assert_string_equal(lg_strerror((lg_status)999), "unknown error");
     assert_string_equal(lg_version(), LG_VERSION);
+    int number = lg_version_number();
+    char spelled[32];
+    snprintf(spelled, sizeof spelled, "%d.%d.%d", number / 1000000, number / 1000 % 1000,
+             number % 1000);
+    assert_string_equal(spelled, LG_VERSION);
 }
 
 TEST(a_bad_call_is_an_error_and_changes_nothing) {
@@ -55,7 +62,7 @@ TEST(a_bad_call_is_an_error_and_changes_nothing) {
 
     lg_store *other;
     lg_limit *foreign;
-    lg_limit_config config = {sizeof config, "a", LG_TOKEN_BUCKET, 1, LG_DAY, 0};
+    lg_limit_config config = {sizeof config, "a", LG_TOKEN_BUCKET, 1, LG_DAY, 0, 0};
     assert_int_equal(lg_store_new(NULL, &other), LG_OK);
     assert_int_equal(lg_limit_new(other, &config, &foreign), LG_OK);
     checks[1].limit = foreign;
@@ -73,7 +80,7 @@ TEST(structs_of_a_later_version_work_unless_they_use_its_fields) {
     struct {
         lg_limit_config known;
         uint64_t later;
-    } config = {{sizeof config, "a", LG_TOKEN_BUCKET, 2, LG_DAY, 0}, 1};
+    } config = {{sizeof config, "a", LG_TOKEN_BUCKET, 2, LG_DAY, 0, 0}, 1};
     assert_int_equal(lg_limit_new(store, &config.known, &limits[0]), LG_ERROR_SIZE);
     config.later = 0;
     assert_int_equal(lg_limit_new(store, &config.known, &limits[limit_count++]), LG_OK);

@@ -1,14 +1,5 @@
 /* Each test covers a bug that other rate limiters have had, and checks for the right result. */
-#include <stdio.h>
-
 #include "library/fixture.h"
-
-#define EACH_ALGORITHM(algorithm)                                                                  \
-    for (lg_algorithm algorithm = LG_TOKEN_BUCKET; (algorithm) <= LG_SLIDING_COUNTER; (algorithm)++)
-
-static lg_limit *plain_limit(lg_algorithm algorithm, uint64_t count, int64_t seconds) {
-    return limit_of("a", algorithm, count, seconds, algorithm == LG_LEAKY_BUCKET ? count : 0);
-}
 
 TEST(retry_after_is_the_rest_of_the_window) {
     lg_limit *limit = limit_of("a", LG_FIXED_WINDOW, 10, 60, 0);

@@ -76,7 +76,7 @@ static void live_once(void) {
     now = START;
     requests = 0;
     lg_store_config config = {sizeof config, 96 << 10, test_clock, test_sleep, &now};
-    lg_limit_config numbers = {sizeof numbers, "a", LG_SLIDING_LOG, 9, LG_MINUTE, 0};
+    lg_limit_config numbers = {sizeof numbers, "a", LG_SLIDING_LOG, 9, LG_MINUTE, 0, 0};
     lg_limit *log = NULL;
     lg_status status = lg_store_new(&config, &store);
     if (status == LG_OK)

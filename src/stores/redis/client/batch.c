@@ -3,32 +3,15 @@
 #include <glib.h>
 #include <pthread.h>
 
-#include "base/embed.h"
+static const char *script_sha1;
 
-EMBED(embedded_script, SCRIPT_PATH)
-
-EMBED(embedded_rings, RINGS_PATH)
-
-static const char *script, *script_sha1;
-
-static void assemble_script(void) {
-    script = g_strdup_printf("local function load_rings(...)\n%.*send\n%.*s",
-                             SPAN_ARGS(embedded_rings()), SPAN_ARGS(embedded_script()));
-    script_sha1 = g_compute_checksum_for_string(G_CHECKSUM_SHA1, script, -1);
-}
-
-static void ensure_script(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, assemble_script);
-}
-
-struct span script_text(void) {
-    ensure_script();
-    return span_of(script);
+static void digest_script(void) {
+    script_sha1 = g_compute_checksum_for_string(G_CHECKSUM_SHA1, lg_redis_script(), -1);
 }
 
 static struct span script_digest(void) {
-    ensure_script();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, digest_script);
     return span_of(script_sha1);
 }
 
@@ -87,7 +70,7 @@ void batch_write(struct batch *batch, bool with_script, struct buffer *out) {
     g_snprintf(count, sizeof count, "%zu", batch->key_count);
     resp_add_array(out, batch->key_count + 5);
     resp_add_bulk(out, with_script ? SPAN("EVAL") : SPAN("EVALSHA"));
-    resp_add_bulk(out, with_script ? script_text() : script_digest());
+    resp_add_bulk(out, with_script ? span_of(lg_redis_script()) : script_digest());
     resp_add_bulk(out, span_of(count));
     buffer_add(out, buffer_span(&batch->keys));
     resp_add_bulk(out, buffer_span(&batch->input));

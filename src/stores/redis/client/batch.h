@@ -4,8 +4,6 @@
 #include "base/resp.h"
 #include "stores/redis/format/format.h"
 
-struct span script_text(void);
-
 /* A zeroed struct is an empty batch. */
 struct batch {
     struct buffer keys; /* already encoded as arguments of the command */

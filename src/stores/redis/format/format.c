@@ -32,10 +32,16 @@
 
 struct client_digest lg_redis_digest(const void *client, size_t size,
                                      const unsigned char secret[32]) {
+    return lg_redis_digest_joined("", 0, client, size, secret);
+}
+
+struct client_digest lg_redis_digest_joined(const void *head, size_t head_size, const void *client,
+                                            size_t size, const unsigned char secret[32]) {
     struct client_digest digest;
     crypto_generichash_state state;
     crypto_generichash_init(&state, secret, sodium_is_zero(secret, 32) ? 0 : 32, sizeof digest);
     crypto_generichash_update(&state, (const unsigned char *)FORMAT_VERSION, 1);
+    crypto_generichash_update(&state, head, head_size);
     crypto_generichash_update(&state, client, size);
     crypto_generichash_final(&state, digest.bytes, sizeof digest);
     return digest;
@@ -92,7 +98,8 @@ static int64_t number_at(const char *bytes, size_t index) {
 static int64_t detail_of(const struct check *check) {
     if (check->rate.algorithm == ALGORITHM_IN_FLIGHT)
         return (int64_t)check->lease;
-    return check->operation == OPERATION_REFUND ? check->charged_at_us : check->max_delay_us;
+    bool gives_back = check->operation == OPERATION_REFUND || check->operation == OPERATION_CANCEL;
+    return gives_back ? check->charged_at_us : check->max_delay_us;
 }
 
 static char *write_check(char *out, const struct check *check) {

@@ -17,6 +17,9 @@ struct client_digest {
 /* `secret` is all zeros if the policy has no store.secret. */
 struct client_digest lg_redis_digest(const void *client, size_t size,
                                      const unsigned char secret[32]);
+/* The same, for a client whose bytes are in two pieces. */
+struct client_digest lg_redis_digest_joined(const void *head, size_t head_size, const void *client,
+                                            size_t size, const unsigned char secret[32]);
 /* The Cluster hash slot that holds all of this client's keys. */
 unsigned lg_redis_hash_slot(const struct client_digest *digest);
 

@@ -9,7 +9,7 @@
 
 local now = ...
 local HEAD, HEAD_SIZE, ENTRY, ENTRY_SIZE = '<I7I5I6I7I7', 32, '<I7I5', 12
-local MAX_AMOUNT, MAX_LOG_ENTRIES = 1e12, 16384
+local MAX_AMOUNT, MAX_LOG_ENTRIES, CANCEL = 1e12, 16384, 13
 local LONG_SIZE, FETCHED_AT_ONCE, MAX_EXPIRED = 6000, 64, 64
 local pack, unpack_from, min, call = struct.pack, struct.unpack, math.min, redis.call
 
@@ -144,18 +144,27 @@ local function rewind(c)
 end
 
 local function add_cost(c, k)
-  local r, ends, cost = c.ring, c.stamp + k.period, min(k.cost, MAX_AMOUNT - c.amount)
+  local r, ends, cost = c.ring, c.stamp + k.later + k.period, min(k.cost, MAX_AMOUNT - c.amount)
   if cost == 0 then
     return
   end
   c.amount = c.amount + cost
-  if r.count > 0 then
-    local last_ends, value, index = last_entry(r)
-    if last_ends == ends then
+  local has_later = false
+  for index = r.last, r.first, -1 do
+    local entry_ends, value = entry(r, index)
+    if value and entry_ends == ends then
       return set_value(r, index, value + cost)
+    elseif value and entry_ends < ends then
+      break
     end
+    has_later = has_later or value
   end
-  append(r, ends, cost)
+  if has_later then
+    rebuild(c, 0, ends, cost)
+    r = c.ring
+  else
+    append(r, ends, cost)
+  end
   if r.count > MAX_LOG_ENTRIES then
     drop_ended(r, 0)
     local _, oldest = entry(r, r.first)
@@ -190,9 +199,10 @@ function rings.sliding_log()
     add = add_cost,
     subtract = function(c, k)
       local r, left, index = c.ring, k.cost, c.ring.last
+      local newest = k.operation == CANCEL and k.detail or min(k.detail, c.stamp)
       while index >= r.first and left > 0 do
         local ends, value = entry(r, index)
-        if value and ends - k.period <= k.detail then
+        if value and ends - k.period <= newest then
           set_value(r, index, value > left and value - left)
           left = left - min(value, left)
         end

@@ -17,7 +17,8 @@
 -- reply is one string: Redis's time, and then the result of each decision.
 
 local TAKE, PEEK, CHARGE, REFUND, RELEASE, RENEW, RESET, BAN, HOLD = 0, 1, 2, 3, 4, 5, 6, 7, 9
-local TOKEN_BUCKET, LEAKY_BUCKET, SLIDING_LOG, QUOTA, IN_FLIGHT = 0, 1, 3, 5, 6
+local BLOCK, CLEAR, RESERVE, CANCEL = 10, 11, 12, 13
+local TOKEN_BUCKET, LEAKY_BUCKET, SLIDING_LOG, SLIDING_COUNTER, QUOTA, IN_FLIGHT = 0, 1, 3, 4, 5, 6
 local MAX_AMOUNT, CENTURY, SECOND, NEVER = 1e12, 36525 * 86400e6, 1e6, math.huge
 local HAS_SPENT, STARTS_BAN, LIFTS_BAN, MAY_PASS, IS_EXCHANGE = 1, 2, 4, 1, 2
 local SHORT_LOG_SIZE = 1600
@@ -50,13 +51,10 @@ end
 
 -- Each algorithm has the methods of struct algorithm_methods. Throughout, `c` is a counter and `k`
 -- is a check. `k.detail` is the time of the charge for a refund, the lease's ID for an in-flight
--- limit, and otherwise the longest delay that a leaky bucket may give. Redis runs this whole file
--- on every call, so an algorithm's methods are created only when a check needs them.
+-- limit, and otherwise the longest delay allowed. `k.later` is how long after the counter's stamp
+-- the cost is spent, which is 0 except in a reservation. Redis runs this whole file on every call,
+-- so an algorithm's methods are created only when a check needs them.
 local algorithms = {}
-
-local function amount_used(c)
-  return c.amount
-end
 
 local function bucket()
   local function saturate(c, k)
@@ -80,50 +78,39 @@ local function bucket()
     end
     c.amount, c.extra = amount, extra
   end
+  local function used(c)
+    return c.extra > 0 and c.amount + 1 or c.amount
+  end
+  local function wait(c, k, target)
+    local whole, rest = scale(c.amount - target, k.period, k.count)
+    rest = rest + c.extra + k.count - 1
+    return whole + (rest - rest % k.count) / k.count
+  end
   return {
     age = function(c, k, to)
       lower(c, k, scale(k.count, to - c.stamp, k.period))
       saturate(c, k)
     end,
-    used = function(c)
-      return c.extra > 0 and c.amount + 1 or c.amount
-    end,
-    wait = function(c, k, target)
-      local wait, rest = scale(c.amount - target, k.period, k.count)
-      rest = rest + c.extra + k.count - 1
-      return wait + (rest - rest % k.count) / k.count
-    end,
+    used = used,
+    wait = wait,
     add = function(c, k)
+      if k.later > 0 and k.cost > 0 and wait(c, k, 0) < k.later then
+        c.amount, c.extra = scale(k.count, k.later, k.period)
+      end
       c.amount = c.amount + k.cost
       saturate(c, k)
     end,
     subtract = function(c, k)
-      lower(c, k, k.cost, 0)
-    end,
-  }
-end
-
-local function window_rest(c, k)
-  return k.period - c.stamp % k.period
-end
-
-local function add_to_sum(c, k)
-  c.amount = min(c.amount + k.cost, MAX_AMOUNT)
-end
-
-local function fixed_window()
-  return {
-    age = function(c, k, to)
-      if to - c.stamp >= window_rest(c, k) then
-        c.amount = 0
+      local until_turn, has_later_turn = k.detail < 2 ^ 62 and k.detail - c.stamp or 0
+      if k.kind == TOKEN_BUCKET then
+        has_later_turn = k.operation == CANCEL and used(c) > k.capacity
+            and wait(c, k, k.capacity) > until_turn
+      else
+        has_later_turn = used(c) > 0
+            and wait(c, k, 0) - until_turn > wait({amount = k.cost, extra = 0}, k, 0)
       end
-    end,
-    used = amount_used,
-    wait = window_rest,
-    add = add_to_sum,
-    subtract = function(c, k)
-      if k.detail >= c.stamp - c.stamp % k.period then
-        c.amount = max(c.amount - k.cost, 0)
+      if not has_later_turn then
+        lower(c, k, k.cost, 0)
       end
     end,
   }
@@ -140,11 +127,15 @@ local function quota()
         c.amount, c.extra = left > 0 and c.amount or 0, k.ends / SECOND
       end
     end,
-    used = amount_used,
+    used = function(c)
+      return c.amount
+    end,
     wait = function(c)
       return c.extra * SECOND - now
     end,
-    add = add_to_sum,
+    add = function(c, k)
+      c.amount = min(c.amount + k.cost, MAX_AMOUNT)
+    end,
     subtract = function(c, k)
       if k.detail >= k.starts then
         c.amount = max(c.amount - k.cost, 0)
@@ -153,42 +144,81 @@ local function quota()
   }
 end
 
-local function sliding_counter()
+-- Fixed windows and sliding counters. `extra` is the previous window's sum, plus AHEAD for each
+-- window that reservations have moved the counter ahead.
+local function window(is_sliding)
+  local AHEAD, MOST_AHEAD, floor = 2 ^ 40, 31, math.floor
+  local function set_extra(c, ahead, previous)
+    c.extra = (ahead > 0 or is_sliding) and ahead * AHEAD + previous or 0
+  end
+  local function time_to_end(c, k)
+    return k.period - c.stamp % k.period + floor(c.extra / AHEAD) * k.period
+  end
+  local function windows_until(c, k, later)
+    later = later + c.stamp % k.period
+    return (later - later % k.period) / k.period
+  end
+  -- Moves the sums to the window that is `windows` after the stamp's, of which `passed` have begun.
+  local function move(c, windows, passed)
+    local ahead, previous = floor(c.extra / AHEAD), c.extra % AHEAD
+    if windows > ahead then
+      c.amount, previous, ahead = 0, windows == ahead + 1 and c.amount or 0, windows
+    end
+    set_extra(c, ahead - passed, previous)
+  end
   local function used(c, k)
-    return c.amount + scale(c.extra, window_rest(c, k), k.period)
+    if c.extra >= AHEAD then
+      return c.amount + k.capacity
+    end
+    return c.extra > 0 and c.amount + scale(c.extra, time_to_end(c, k), k.period) or c.amount
   end
   local function rest_at_weight(previous, target, k)
+    if previous <= target or not is_sliding then
+      return k.period
+    end
     local rest, left_over = scale(target + 1, k.period, previous)
     return left_over == 0 and rest - 1 or rest
   end
   return {
     age = function(c, k, to)
-      local past_end = to - c.stamp - window_rest(c, k)
-      if past_end >= 0 then
-        c.amount, c.extra = 0, past_end < k.period and c.amount or 0
+      if to - c.stamp + c.stamp % k.period >= k.period then
+        local windows = windows_until(c, k, to - c.stamp)
+        move(c, windows, windows)
       end
     end,
     rewind = function(c, k)
-      c.amount, c.extra = used(c, k), 0
+      if c.extra < AHEAD then
+        c.amount, c.extra = min(used(c, k), MAX_AMOUNT), 0
+      end
     end,
     used = used,
     wait = function(c, k, target)
       if c.amount <= target then
-        return window_rest(c, k) - rest_at_weight(c.extra, target - c.amount, k)
+        return time_to_end(c, k) - rest_at_weight(c.extra % AHEAD, target - c.amount, k)
       end
-      return window_rest(c, k) + k.period - rest_at_weight(c.amount, target, k)
+      return time_to_end(c, k) + k.period - rest_at_weight(c.amount, target, k)
     end,
     add = function(c, k)
-      c.amount = c.amount + min(k.cost, MAX_AMOUNT - used(c, k))
+      if k.later > 0 and k.cost > 0 then
+        move(c, min(windows_until(c, k, k.later), MOST_AHEAD), 0)
+      end
+      local is_ahead = c.extra >= AHEAD or k.later > 0
+      c.amount = c.amount + min(k.cost, max(MAX_AMOUNT - (is_ahead and c.amount or used(c, k)), 0))
     end,
     subtract = function(c, k)
-      local start, left = c.stamp - c.stamp % k.period, k.cost
-      if k.detail >= start then
+      local start, left = c.stamp - k.period + time_to_end(c, k), k.cost
+      local newest = k.operation == CANCEL and k.detail or min(k.detail, c.stamp)
+      local ahead, previous = floor(c.extra / AHEAD), c.extra % AHEAD
+      if newest >= start then
         c.amount, left = max(c.amount - left, 0), max(left - c.amount, 0)
       end
-      if k.detail >= start - k.period then
-        c.extra = max(c.extra - left, 0)
+      if newest >= start - k.period then
+        previous = max(previous - left, 0)
       end
+      while ahead > 0 and c.amount == 0 do
+        c.amount, previous, ahead = previous, k.capacity, ahead - 1
+      end
+      set_extra(c, ahead, previous)
     end,
   }
 end
@@ -207,7 +237,7 @@ end
 
 local function make_algorithm(kind)
   if kind ~= SLIDING_LOG and kind ~= IN_FLIGHT then
-    return ({[0] = bucket, bucket, fixed_window, nil, sliding_counter, quota})[kind]()
+    return ({[0] = bucket, bucket, window, nil, window, quota})[kind](kind == SLIDING_COUNTER)
   end
   rings = rings or load_rings(now)
   return kind == SLIDING_LOG and rings.sliding_log() or rings.leases()
@@ -238,7 +268,7 @@ local function open(k)
     return c
   end
   local is_foreign = value and not is_counter(value)
-  if is_foreign and k.operation ~= RESET then
+  if is_foreign and k.operation ~= RESET and k.operation ~= CLEAR then
     error('the key ' .. key .. ' holds something else than a counter', 0)
   end
   c = read_counter({stamp = 0, amount = 0, extra = 0, ban = 0, ends = 0, new_end = 0,
@@ -271,8 +301,14 @@ local function judge(c, k, cost)
   elseif used + cost > k.capacity then
     wait = k.kind == IN_FLIGHT and SECOND or k.algorithm.wait(c, k, k.capacity - cost)
   end
-  if k.kind == LEAKY_BUCKET and used > 0 then
+  local has_queue = k.kind == LEAKY_BUCKET and used > 0
+  if has_queue then
     delay = k.algorithm.wait(c, k, 0)
+  end
+  if k.operation == RESERVE then
+    delay = max(delay, wait)
+    wait = delay <= k.detail and 0 or delay
+  elseif has_queue then
     wait = max(wait, delay - k.detail)
   end
   k.wait = c.ban > wait and c.ban or wait
@@ -287,9 +323,9 @@ end
 
 local function apply(c, k)
   local operation, algorithm = k.operation, k.algorithm
-  if operation == TAKE or operation == CHARGE then
+  if operation == TAKE or operation == CHARGE or operation == RESERVE then
     algorithm.add(c, k)
-  elseif operation == REFUND or operation == RELEASE then
+  elseif operation == REFUND or operation == RELEASE or operation == CANCEL then
     local may_lift_ban = operation == REFUND and k.ban > 0 and c.ban > 0 and helped_ban(c, k)
     algorithm.subtract(c, k)
     c.ban = may_lift_ban and algorithm.used(c, k) + k.cost <= k.capacity and 0 or c.ban
@@ -297,11 +333,15 @@ local function apply(c, k)
   elseif operation == RENEW then
     if algorithm.subtract(c, k) or k.is_still_held then
       algorithm.add(c, k)
+    else
+      k.wait = NEVER
     end
-  elseif operation == RESET then
-    c.amount, c.extra, c.ring, c.ban = 0, 0, c.ring and rings.empty(), 0
+  elseif operation == RESET or operation == CLEAR then
+    c.amount, c.extra, c.ring = 0, 0, c.ring and rings.empty()
+    c.ban = operation == CLEAR and c.ban or 0
   elseif operation ~= HOLD or k.kind ~= LEAKY_BUCKET then
-    c.ban = operation == HOLD and max(c.ban, k.ban) or operation == BAN and k.ban or 0
+    local extends = operation == HOLD or operation == BLOCK
+    c.ban = extends and max(c.ban, k.ban) or operation == BAN and k.ban or 0
   elseif k.count > 0 and algorithm.wait(c, k, 0) <= k.ban then
     c.amount, c.extra = scale(k.count, k.ban, k.period)
     algorithm.add(c, k) -- which has no cost, but caps the level
@@ -353,23 +393,29 @@ local function decide(checks, count, passes)
     local k = checks[i]
     local c = counters and counters[k.key] or open(k)
     if counters then
-      counters[k.key], c.asked = c, (c.asked or 0) + (k.operation <= PEEK and k.cost or 0)
+      counters[k.key], c.asked = c, (c.asked or 0) + (k.asks_for_room and k.cost or 0)
     end
     k.counter = c
     advance(c, k)
   end
+  local turn = 0
   for i = 1, count do
     local k = checks[i]
     k.wait, k.delay = 0, 0
-    if k.operation <= PEEK then
+    if k.asks_for_room then
       judge(k.counter, k, k.counter.asked or k.cost)
       passes = passes and (k.wait == 0 or k.is_shadow)
+      turn = k.operation == RESERVE and max(turn, k.counter.stamp + k.delay) or turn
     end
   end
   for i = 1, count do
     local k = checks[i]
-    k.effect = k.operation == TAKE and passes and k.wait == 0 and HAS_SPENT or 0
-    if k.effect == HAS_SPENT or k.operation > PEEK then
+    if k.operation == RESERVE then
+      k.delay, k.later = turn - k.counter.stamp, turn - k.counter.stamp
+    end
+    local spends = k.asks_for_room and k.operation ~= PEEK and passes and k.wait == 0
+    k.effect = spends and HAS_SPENT or 0
+    if spends or not k.asks_for_room then
       apply(k.counter, k)
     end
   end
@@ -425,10 +471,10 @@ local function take_from_log(k, key)
     end
     amount, from = amount - entry_cost, from + ENTRY_SIZE
   end
-  if c.ban > 0 or c.stamp > now or amount + cost > k.capacity then
+  if c.ban > 0 or c.stamp > now or c.ends > ends or amount + cost > k.capacity then
     return
   end
-  if from < last and c.stamp == now then
+  if from < last and c.ends == ends then
     local last_ends, last_cost = unpack_from(ENTRY, value, last - ENTRY_SIZE + 1)
     if last_ends == ends then
       cost, last = cost + last_cost, last - ENTRY_SIZE
@@ -470,6 +516,7 @@ local function read_check(k)
   k.operation, k.kind, flags, k.count, k.capacity, k.period, k.cost, k.ban, k.detail, at =
       unpack_from('<BBBdddddd', input, at)
   k.is_shadow, k.wants_refill, k.is_still_held = flags % 2 == 1, flags % 4 >= 2, flags >= 4
+  k.asks_for_room, k.later = k.operation <= PEEK or k.operation == RESERVE, 0
   algorithms[k.kind] = algorithms[k.kind] or make_algorithm(k.kind)
   k.algorithm = algorithms[k.kind]
   if k.kind == QUOTA then

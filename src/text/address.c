@@ -1,7 +1,8 @@
-#include "base/address.h"
+#include "text/address.h"
 
 #include <arpa/inet.h>
-#include <glib.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define V4_OFFSET 12
 
@@ -93,6 +94,25 @@ bool range_parse(struct span text, struct range *range) {
     return true;
 }
 
+static const struct {
+    const char *name, *ranges;
+} NAMED_LISTS[] = {
+    {"private", "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1 fc00::/7"},
+    /* As published at https://www.cloudflare.com/ips/. */
+    {"cloudflare", "103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 104.16.0.0/13 104.24.0.0/14 "
+                   "108.162.192.0/18 131.0.72.0/22 141.101.64.0/18 162.158.0.0/15 172.64.0.0/13 "
+                   "173.245.48.0/20 188.114.96.0/20 190.93.240.0/20 197.234.240.0/22 "
+                   "198.41.128.0/17 2400:cb00::/32 2405:8100::/32 2405:b500::/32 2606:4700::/32 "
+                   "2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32"},
+};
+
+struct span ranges_expand_name(struct span text) {
+    for (size_t i = 0; i < sizeof NAMED_LISTS / sizeof *NAMED_LISTS; i++)
+        if (span_equal_nocase(text, span_of(NAMED_LISTS[i].name)))
+            return span_of(NAMED_LISTS[i].ranges);
+    return (struct span){0};
+}
+
 /* IPv4 sorts apart, because a range such as ::/0 must not match the mapped addresses inside it. */
 static int compare_addresses(const struct address *a, const struct address *b) {
     int families = address_is_v4(*b) - address_is_v4(*a);
@@ -152,11 +172,11 @@ union endpoint endpoint_of(struct address address, uint16_t port) {
 
 bool endpoint_parse(const char *text, union endpoint *endpoint) {
     memset(endpoint, 0, sizeof *endpoint);
-    if (g_str_has_prefix(text, "unix:")) {
+    if (strncmp(text, "unix:", strlen("unix:")) == 0) {
         endpoint->local.sun_family = AF_UNIX;
         size_t room = sizeof endpoint->local.sun_path;
-        size_t size = g_strlcpy(endpoint->local.sun_path, text + strlen("unix:"), room);
-        return size > 0 && size < room;
+        int size = snprintf(endpoint->local.sun_path, room, "%s", text + strlen("unix:"));
+        return size > 0 && (size_t)size < room;
     }
     uint16_t port;
     struct address address = from_v4((struct in_addr){htonl(INADDR_LOOPBACK)});
@@ -191,11 +211,13 @@ struct address_text endpoint_format(const union endpoint *endpoint) {
     struct address_text host = address_format(endpoint_address(endpoint));
     size_t room = sizeof result.text;
     if (endpoint->any.sa_family == AF_UNIX)
-        g_snprintf(result.text, room, "unix:%s", endpoint->local.sun_path);
+        snprintf(result.text, room, "unix:%s", endpoint->local.sun_path);
     else if (endpoint->any.sa_family == AF_INET)
-        g_snprintf(result.text, room, "%s:%u", host.text, ntohs(endpoint->v4.sin_port));
+        snprintf(result.text, room, "%.*s:%u", INET6_ADDRSTRLEN, host.text,
+                 ntohs(endpoint->v4.sin_port));
     else
-        g_snprintf(result.text, room, "[%s]:%u", host.text, ntohs(endpoint->v6.sin6_port));
+        snprintf(result.text, room, "[%.*s]:%u", INET6_ADDRSTRLEN, host.text,
+                 ntohs(endpoint->v6.sin6_port));
     return result;
 }
 
@@ -210,7 +232,7 @@ struct address_text range_format(struct range range) {
     struct address_text result = address_format(range.first);
     size_t size = strlen(result.text);
     if (range.prefix < 128)
-        g_snprintf(result.text + size, sizeof result.text - size, "/%u",
-                   range.prefix - (address_is_v4(range.first) ? IPV4_PREFIX_OFFSET : 0));
+        snprintf(result.text + size, sizeof result.text - size, "/%u",
+                 range.prefix - (address_is_v4(range.first) ? IPV4_PREFIX_OFFSET : 0));
     return result;
 }

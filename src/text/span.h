@@ -1,7 +1,6 @@
 /* A span is a view of bytes that it does not own. They need not end in NUL, and may contain it. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -43,6 +42,14 @@ static inline struct span span_after(struct span span, size_t size) {
 
 static inline char ascii_lower(char c) {
     return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
+
+static inline bool ascii_is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static inline bool ascii_is_letter(char c) {
+    return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
 }
 
 static inline bool span_equal(struct span a, struct span b) {
@@ -133,13 +140,18 @@ static inline struct span number_to_span(uint64_t number, char digits[MAX_DIGITS
     return (struct span){digits + first, MAX_DIGITS - first};
 }
 
+/* The value of a hex digit, or -1. */
+static inline int ascii_hex_value(char c) {
+    c = ascii_lower(c);
+    return ascii_is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
 /* Decodes the two hex digits at offset `at`. Returns false if there are not two. */
 static inline bool span_hex_byte(struct span span, size_t at, char *byte) {
-    if (at + 2 > span.size || !g_ascii_isxdigit(span.data[at]) ||
-        !g_ascii_isxdigit(span.data[at + 1]))
+    if (at + 2 > span.size || ascii_hex_value(span.data[at]) < 0 ||
+        ascii_hex_value(span.data[at + 1]) < 0)
         return false;
-    *byte =
-        (char)(g_ascii_xdigit_value(span.data[at]) << 4 | g_ascii_xdigit_value(span.data[at + 1]));
+    *byte = (char)(ascii_hex_value(span.data[at]) << 4 | ascii_hex_value(span.data[at + 1]));
     return true;
 }
 
@@ -162,7 +174,8 @@ static inline bool url_cut_authority(struct span *url, struct span *authority) {
 
 static inline bool is_header_name(struct span name) {
     for (size_t i = 0; i < name.size; i++)
-        if (!g_ascii_isalnum(name.data[i]) && !span_has(SPAN("!#$%&'*+-.^_`|~"), name.data[i]))
+        if (!ascii_is_letter(name.data[i]) && !ascii_is_digit(name.data[i]) &&
+            !span_has(SPAN("!#$%&'*+-.^_`|~"), name.data[i]))
             return false;
     return name.size > 0;
 }

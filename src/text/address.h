@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <sys/un.h>
 
-#include "base/span.h"
+#include "text/span.h"
 
 /* An IPv4 address is stored IPv6-mapped, so 192.0.2.1 and ::ffff:192.0.2.1 are the same client. */
 struct address {
@@ -41,8 +41,16 @@ bool address_is_v4(struct address address);
 struct address address_masked(struct address address, unsigned prefix);
 struct address_text address_format(struct address address);
 
+/* The addresses that count as one client with this one. */
+static inline struct range client_range(struct address address, unsigned ipv6_prefix) {
+    unsigned prefix = address_is_v4(address) ? 128 : ipv6_prefix;
+    return (struct range){address_masked(address, prefix), prefix};
+}
+
 /* Parses ADDRESS or ADDRESS/PREFIX. */
 bool range_parse(struct span text, struct range *range);
+/* The ranges of the list "private" or "cloudflare", with a space between them. Else it is empty. */
+struct span ranges_expand_name(struct span text);
 /* It leaves out the prefix of a single address. */
 struct address_text range_format(struct range range);
 /* Sorts the ranges in place, and leaves out each one that lies within another. */
