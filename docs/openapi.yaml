@@ -72,6 +72,30 @@ paths:
         "404": {$ref: "#/components/responses/UnknownRule"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/StoreDown"}
+  /v1/renew:
+    post:
+      operationId: renew
+      summary: Hold an in-flight slot for another lease; `allowed` is false if it had run out
+      requestBody: {$ref: "#/components/requestBodies/Call"}
+      responses:
+        "200": {$ref: "#/components/responses/Answered"}
+        "400": {$ref: "#/components/responses/BadCall"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/UnknownRule"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/StoreDown"}
+  /v1/reset:
+    post:
+      operationId: reset
+      summary: Forget the client's usage, and leave any ban in place
+      requestBody: {$ref: "#/components/requestBodies/Call"}
+      responses:
+        "200": {$ref: "#/components/responses/Answered"}
+        "400": {$ref: "#/components/responses/BadCall"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/UnknownRule"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/StoreDown"}
   /v1/auth:
     get:
       operationId: auth
@@ -394,7 +418,7 @@ components:
           description: For a refund, the `at` value from the response to the original check or charge.
         lease:
           type: string
-          description: For a release, the `lease` value from the response to the check.
+          description: For a renewal or release, the `lease` value from the response to the check.
     Decision:
       type: object
       required: [allowed, rule]
@@ -418,7 +442,7 @@ components:
           description: The time of the decision, in microseconds since 1970.
         lease:
           type: string
-          description: The lease ID that an in_flight rule returns. Pass it to /v1/release.
+          description: The lease ID that an in_flight rule returns. Pass it to /v1/renew and /v1/release.
         results:
           description: For each item in `checks`, how that check would have been decided by itself.
           type: array

@@ -4,6 +4,9 @@ gateway:
   listen: ${LISTEN:-8080}
   upstream: ${UPSTREAM:-https://api.example.com}
 
+# Send no rate limit headers of our own, so that your callers see the API's.
+headers: []
+
 rules:
   - name: their-limit
     key: global

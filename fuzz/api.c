@@ -27,7 +27,8 @@ void fuzz(struct span input) {
     }
     compare_with_jansson(input);
     g_autoptr(GString) requests = g_string_new(NULL);
-    const char *const *paths = WORDS("v1/check", "v1/charge", "v1/refund", "v1/release", "json");
+    const char *const *paths =
+        WORDS("v1/check", "v1/charge", "v1/refund", "v1/release", "v1/renew", "v1/reset", "json");
     for (; *paths; paths++) {
         g_string_append_printf(requests,
                                "POST /%s HTTP/1.1\r\nHost: a\r\nContent-Length: %zu\r\n\r\n",

@@ -6,14 +6,23 @@
 #include "policy/explain/client_label.h"
 #include "policy/explain/request_json.h"
 
-const char *const OPERATION_NAMES[] = {
-    [OPERATION_TAKE] = "check",      [OPERATION_PEEK] = "peek",
-    [OPERATION_CHARGE] = "charge",   [OPERATION_REFUND] = "refund",
-    [OPERATION_RELEASE] = "release", [OPERATION_RENEW] = "renew",
-    [OPERATION_RESET] = "reset",     NULL,
+static const char *const OPERATION_NAMES[] = {
+    [OPERATION_TAKE] = "check",    [OPERATION_PEEK] = "peek",       [OPERATION_CHARGE] = "charge",
+    [OPERATION_REFUND] = "refund", [OPERATION_RELEASE] = "release", [OPERATION_RENEW] = "renew",
+    [OPERATION_RESET] = "reset",   [OPERATION_CLEAR] = "clear",
 };
 static const char *const RESULT_NAMES[] = {"allowed", "refused", "shadow_refused", "overruled"};
 static const char *const OUTCOME_NAMES[] = {"allowed", "refused", "unavailable"};
+
+bool decision_log_read_operation(const char *name, enum operation *operation) {
+    for (size_t i = 0; i < G_N_ELEMENTS(OPERATION_NAMES); i++) {
+        if (g_strcmp0(name, OPERATION_NAMES[i]) == 0) {
+            *operation = (enum operation)i;
+            return true;
+        }
+    }
+    return false;
+}
 
 static bool has_refusal(const struct admission *admission) {
     for (size_t i = 0; i < admission->call.count; i++)

@@ -3,8 +3,8 @@
 
 #include "engine/observe.h"
 
-/* As the decision log spells them, by enum operation. The list ends in NULL. */
-extern const char *const OPERATION_NAMES[];
+/* Returns false if the decision log has no operation of this name. */
+bool decision_log_read_operation(const char *name, enum operation *operation);
 
 /* If the decision is to be logged, writes all that needs the policy to the admission's `log`. */
 void decision_log_prepare(struct admission *admission, enum outcome outcome);

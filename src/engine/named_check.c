@@ -10,14 +10,16 @@ static struct request_error bad_request(const char *message) {
 static struct request_error validate_operation(const struct named_check *named) {
     enum operation operation = named->operation;
     if (named->rule->algorithm != ALGORITHM_IN_FLIGHT)
-        return operation == OPERATION_RELEASE ? bad_request("Only an in_flight rule has leases.")
-                                              : (struct request_error){0};
+        return operation_needs_lease(operation) ? bad_request("Only an in_flight rule has leases.")
+                                                : (struct request_error){0};
     if (operation == OPERATION_CHARGE || operation == OPERATION_REFUND)
         return bad_request("An in_flight rule has slots, which are checked and released.");
     if (named->cost != RULES_OWN_COST && named->cost != 1)
         return bad_request("Under an in_flight rule each call holds one slot, so its cost is 1.");
-    if (operation == OPERATION_RELEASE && !named->lease)
-        return bad_request("A release needs the lease that its check returned.");
+    if (operation_needs_lease(operation) && !named->lease)
+        return bad_request(operation == OPERATION_RENEW
+                               ? "A renewal needs the lease that its check returned."
+                               : "A release needs the lease that its check returned.");
     return (struct request_error){0};
 }
 
@@ -82,8 +84,11 @@ struct request_error admission_add_named(struct admission *admission,
     check->charged_at_us = named->charged_at_us;
     if (named->cost != RULES_OWN_COST)
         check->cost = named->cost;
-    if (named->operation == OPERATION_RELEASE)
+    if (operation_needs_lease(named->operation))
         check->lease = named->lease;
+    /* Failing open would report success although nothing was reset. */
+    if (named->operation == OPERATION_CLEAR && check->sharing.on_failure == ON_FAILURE_OPEN)
+        check->sharing.on_failure = ON_FAILURE_CLOSED;
     /*
      * A call has no upstream response whose status `count_status` could test. So a refusal starts
      * the ban, and under `count_status` a charge is treated as the report of a counted status.

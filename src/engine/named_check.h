@@ -13,9 +13,13 @@ struct named_check {
     size_t key_size;        /* the number of texts in `key` */
     const char *plan;       /* may be NULL */
     uint64_t cost;          /* or RULES_OWN_COST */
-    uint64_t lease;         /* the slot that a release frees */
+    uint64_t lease;         /* the slot to renew or release */
     int64_t charged_at_us;  /* for a refund, the time of the charge, or LG_ANY_TIME */
 };
+
+static inline bool operation_needs_lease(enum operation operation) {
+    return operation == OPERATION_RELEASE || operation == OPERATION_RENEW;
+}
 
 /*
  * Adds the check to a call. If the rule is unlimited for this client, `call.count` stays as it is.

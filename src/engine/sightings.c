@@ -102,8 +102,10 @@ void sight_check(const struct admission *admission, size_t index, enum result re
     uint64_t rule = admission->receipts[index].rule_serial;
     if (result != RESULT_NONE)
         top_note(engine->monitor->top, rule, check, result, now_us);
+    bool changes_lease = check->operation == OPERATION_RELEASE ||
+                         (check->operation == OPERATION_RENEW && verdict->allowed);
     if (check->rate.algorithm == ALGORITHM_IN_FLIGHT &&
-        (result == RESULT_ALLOWED ? check->cost > 0 : check->operation == OPERATION_RELEASE))
+        (result == RESULT_ALLOWED ? check->cost > 0 : changes_lease))
         slots_note(engine->monitor->slots, rule, check, now_us);
     bool may_lift_ban = check->operation == OPERATION_RESET ||
                         check->operation == OPERATION_UNBAN || verdict->lifts_ban;

@@ -150,10 +150,7 @@ static const char *read_call(struct parser *parser) {
     entry->is_with_next = json_is_true(json_object_get(parser->root, "with_next"));
     entry->texts[LOG_RULE] = json_span(json_object_get(parser->root, "rule"));
     set_text(parser, LOG_PLAN, json_object_get(parser->root, "plan"));
-    while (operation && OPERATION_NAMES[entry->operation] &&
-           strcmp(operation, OPERATION_NAMES[entry->operation]) != 0)
-        entry->operation++;
-    if (!OPERATION_NAMES[entry->operation])
+    if (operation && !decision_log_read_operation(operation, &entry->operation))
         return "its 'operation' is unknown";
     if (cost && !json_to_number(cost, LG_MAX_AMOUNT, &entry->cost))
         return "its 'cost' is not a whole number from 0 to 10^12";

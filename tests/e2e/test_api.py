@@ -39,6 +39,29 @@ def node(service):
     return service(RULES)
 
 
+def test_a_reset_forgets_the_usage_and_leaves_a_ban(node):
+    assert node.allowed(4, "three", "a") == 3
+    assert node.call("reset", "three", "a")["remaining"] == 3
+    assert node.allowed(4, "three", "a") == 3
+    assert node.allowed(2, "strict", "a") == 1
+    node.call("reset", "strict", "a")
+    assert node.call("check", "strict", "a")["retry_after_ms"] > 3_000_000
+    assert node.allowed(2, "daily", "acme") == 2
+    assert node.call("reset", "daily", "acme")["remaining"] == 5
+
+
+def test_a_renewal_lengthens_a_lease_and_says_if_it_was_lost(service):
+    node = service("rules: [{name: slots, key: given, in_flight: 1, lease: 1h}]")
+    first = node.call("check", "slots", "a")
+    time.sleep(0.05)
+    assert node.call("peek", "slots", "a")["reset_after_ms"] < 3_600_000
+    renewal = node.call("renew", "slots", "a", lease=first["lease"])
+    assert (renewal["allowed"], renewal["reset_after_ms"]) == (True, 3_600_000)
+    node.call("release", "slots", "a", lease=first["lease"])
+    lost = node.post("/v1/renew", {"rule": "slots", "key": "a", "lease": first["lease"]})
+    assert (lost.status, lost.json()["allowed"], lost.json()["remaining"]) == (200, False, 1)
+
+
 def test_a_check_answers_with_the_body_and_the_headers(node):
     first = node.post("/v1/check", {"rule": "three", "key": "ann", "cost": 2})
     body = first.json()
@@ -201,6 +224,8 @@ BAD_CALLS = [
     ("check", {"rule": "three", "key": "a", "plan": "p" * 2**20}, 413, "1 MiB"),
     ("charge", {"rule": "slots", "key": "a"}, 400, "in_flight"),
     ("release", {"rule": "slots", "key": "a"}, 400, "lease"),
+    ("renew", {"rule": "slots", "key": "a"}, 400, "lease"),
+    ("renew", {"rule": "three", "key": "a", "lease": "1"}, 400, "in_flight"),
     ("release", {"rule": "slots", "key": "a", "lease": "x"}, 400, "lease"),
     ("release", {"rule": "three", "key": "a", "lease": "1"}, 400, "in_flight"),
     ("refund", {"rule": "three", "key": "a", "at": -1}, 400, "'at'"),
@@ -256,7 +281,8 @@ def test_the_openapi_document_describes_the_server(serve):
     posts = {path: item["post"] for path, item in document["paths"].items()
              if "post" in item and "servers" not in item}
     for path in posts:
-        call = ({"rule": "slots", "key": "a", "lease": lease} if "release" in path
+        has_lease = path in ("/v1/release", "/v1/renew")
+        call = ({"rule": "slots", "key": "a", "lease": lease} if has_lease
                 else {"rule": "one", "key": "a"})
         for body in [call, call, {"checks": [call, call]}, {}, {**call, "rule": "x"},
                      {**call, "key": "k" * 2**20}]:

@@ -12,7 +12,7 @@ from harness.gateway import lifeguard
 from harness.models import Models
 from harness.node import run_node
 from harness.redis_servers import Redis
-from harness.upstreams import response
+from harness.upstreams import Scripted, response
 
 EXAMPLES = ROOT / "examples"
 
@@ -104,6 +104,13 @@ def test_outgoing(example, app):
     assert [client.read().status for client in clients] == [200] * 5
 
 
+def test_outgoing_passes_on_the_third_party_s_headers(example, start_upstream):
+    theirs = {"X-RateLimit-Limit": "5000", "X-RateLimit-Remaining": "17", "RateLimit": "a;r=17"}
+    gateway = example("outgoing", start_upstream(Scripted, lambda _: response(headers=theirs)))
+    answer = gateway.request()
+    assert {name: value for name, value in answer.fields if "RateLimit" in name} == theirs
+
+
 def test_fleet(example, app, start_upstream, tmp_path):
     server = start_upstream(Redis, tmp_path)
     nodes = [example("fleet", app, REDIS_URL=server.url) for _ in range(2)]
@@ -127,19 +134,18 @@ def test_the_library_examples():
 
 
 @pytest.mark.plain_build
-def test_the_library_exports_only_its_own_names_and_cannot_print_abort_or_start_threads():
+def test_the_library_exports_only_its_header_and_cannot_print_abort_or_start_threads():
     def symbols(*arguments):
         return set(re.findall(r" [A-Za-z] (\w+)", output_of("nm", "--extern-only", *arguments)))
 
     declared = set(re.findall(r"LG_API [^(]*\b(lg_\w+)\(",
                               (ROOT / "include/lifeguard.h").read_text()))
     assert symbols("-D", "--defined-only", BUILD / "liblifeguard.so") == declared
-    assert all(name.startswith("lg_")
-               for name in symbols("--defined-only", BUILD / "liblifeguard.a"))
+    assert symbols("--defined-only", BUILD / "liblifeguard.a") == declared
     used = symbols("-D", "--undefined-only", BUILD / "liblifeguard.so")
+    forbidden = "(?<!sn)print|puts|(?<!p)write|abort|exit|assert|pthread_create|sodium_init|socket"
     assert "malloc" in used
-    assert not [name for name in used
-                if re.search("print|puts|write|abort|exit|assert|pthread_create|sodium_init", name)]
+    assert not [name for name in used if re.search(forbidden, name)]
 
 
 def documented_policies():

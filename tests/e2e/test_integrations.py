@@ -1,11 +1,15 @@
 """The snippets in the docs run, and do what the text around them says."""
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 
 from harness import ROOT
+from harness.client import connect, wait_until
 from harness.envoy import Envoy, request
+from harness.upstreams import is_listening, reserve_port
 
 PORTS = {"API_LISTEN": "0", "RESP_LISTEN": "0", "GRPC_LISTEN": "0"}
 
@@ -28,6 +32,30 @@ def test_the_integrations_page(launch):
     assert auth.startswith("HTTP/1.1 200") and "X-RateLimit-Remaining: 2" in auth
     assert cli.split()[:3] == ["1", "10", "5"]
     assert throttle == "0 15\n"
+
+
+def test_the_go_middleware(launch, tmp_path, request):
+    node = launch(ROOT / "examples/decision-service.yaml", env=PORTS)
+    subprocess.run(["go", "build", "-o", tmp_path / "app", ROOT / "examples/go/main.go"],
+                   env={**os.environ, "GOPATH": "/usr/share/gocode", "GO111MODULE": "off",
+                        "GOCACHE": str(ROOT / "build-tools/go-cache")}, check=True)
+    with reserve_port() as holder:
+        port = holder.getsockname()[1]
+        app = subprocess.Popen([tmp_path / "app", f"127.0.0.1:{node.ports['resp']}",
+                                f"127.0.0.1:{port}"])
+        request.addfinalizer(app.kill)
+        wait_until(lambda: is_listening(port))
+    with connect(port) as client:
+        answers = [client.request("/api/items") for _ in range(4)]
+        assert [each["X-RateLimit-Remaining"] for each in answers] == ["2", "1", "0", "0"]
+        assert answers[3].status == 429 and 40 < int(answers[3]["Retry-After"]) <= 60
+        exports = [connect(port).ask("/export") for _ in range(3)]
+        assert sorted(each.read().status for each in exports) == [200, 200, 429]
+        wait_until(lambda: node.call("peek", "exports", "127.0.0.1")["remaining"] == 2)
+        node.process.send_signal(signal.SIGSTOP)
+        status = client.request("/api/items").status
+        node.process.send_signal(signal.SIGCONT)
+        assert status == 200
 
 
 def test_the_envoy_example(launch):

@@ -14,6 +14,7 @@ RULES = """
       - {name: site, key: global, limit: 9/hour}
       - {name: free, key: given, limit: unlimited}
       - {name: slots, key: given, in_flight: 1}
+      - {name: trial, key: given, in_flight: 1, mode: shadow}
 """
 
 
@@ -69,6 +70,27 @@ def test_a_key_keeps_its_usage_when_its_rate_or_period_changes(run):
     assert run("CL.THROTTLE k 15 1 600")[:3] == [0, 16, 10]
 
 
+def test_peek_charge_and_refund(run):
+    long_ago = int((time.time() - 7200) * 1e6)
+    for command, reply in [("PEEK three k 3", [1, 3, 3]), ("CHARGE three k 4", [1, 3, 0]),
+                           ("PEEK three k", [0, 3, 0]), ("REFUND three k 2", [1, 3, 1]),
+                           (f"REFUND three k 1 {long_ago}", [1, 3, 1]),
+                           ("CHECK three k", [1, 3, 0])]:
+        assert run(f"LG.{command}")[:3] == reply, command
+
+
+def test_a_slot_is_acquired_renewed_and_released(run):
+    *verdict, lease = run("LG.ACQUIRE slots k")
+    assert verdict[:3] == [1, 1, 0] and len(verdict) == 6
+    assert run("LG.ACQUIRE slots k")[::6] == [0, 0]
+    assert run("LG.RELEASE slots k 0")[0] == 1 and run("LG.PEEK slots k")[0] == 0
+    assert run("LG.RENEW slots k", lease)[:3] == [1, 1, 0]
+    assert run("LG.RELEASE slots k", lease)[:3] == [1, 1, 1]
+    assert run("LG.RENEW slots k", lease)[:4] == [0, 1, 1, -1]
+    allowed, limit, *_, lease = run("LG.ACQUIRE trial k")
+    assert (allowed, limit) == (1, -1) and lease > 0
+
+
 def test_del_forgets_a_key_and_databases_are_apart(node, run):
     assert [run("CL.THROTTLE k 0 1 3600")[0] for _ in range(2)] == [0, 1]
     assert node.redis(db=1).execute_command("CL.THROTTLE", "k", 0, 1, 3600)[0] == 0
@@ -89,6 +111,12 @@ def test_del_forgets_a_key_and_databases_are_apart(node, run):
     (f"CL.THROTTLE {'k' * 8193} 1 1 1", "8 KiB"),
     ("LG.CHECK nothing k", "unknown rule 'nothing'"),
     ("LG.CHECK slots k", "in_flight"),
+    ("LG.CHARGE slots k", "in_flight"),
+    ("LG.ACQUIRE three k", "LG.CHECK"),
+    ("LG.RELEASE three k 1", "in_flight"),
+    ("LG.RENEW slots k x", "lease"),
+    ("LG.RELEASE slots k", "wrong number of arguments"),
+    ("LG.REFUND three k 1 yesterday", "Unix time"),
     ("LG.CHECK three k -1", "cost"),
     ("LG.CHECK three", "empty"),
     ("LG.CHECK pair k", "combination"),

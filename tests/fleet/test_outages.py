@@ -42,6 +42,15 @@ def test_bans_and_own_slots_carry_into_an_outage(fleet, server):
     assert node.call("release", "slots", "k", lease=lease)["remaining"] == 1
 
 
+def test_a_caller_keeps_its_slot_in_an_outage_and_a_reset_does_not_fail_open(fleet, server):
+    node = fleet(server, """
+        rules: [{name: slots, key: given, in_flight: 1},
+                {name: lenient, key: given, limit: 1/hour, on_failure: open}]""")
+    server.kill()
+    assert node.call("renew", "slots", "a", lease="12345")["allowed"]
+    assert node.post("/v1/reset", {"rule": "lenient", "key": "a"}).status == 503
+
+
 def test_each_check_follows_its_own_on_failure(fleet, server):
     node = fleet(server, RULES)
     server.kill()

@@ -9,7 +9,8 @@ static const struct {
 } OPERATIONS[] = {
     {SPAN_INIT("/v1/check"), OPERATION_TAKE},      {SPAN_INIT("/v1/peek"), OPERATION_PEEK},
     {SPAN_INIT("/v1/charge"), OPERATION_CHARGE},   {SPAN_INIT("/v1/refund"), OPERATION_REFUND},
-    {SPAN_INIT("/v1/release"), OPERATION_RELEASE},
+    {SPAN_INIT("/v1/release"), OPERATION_RELEASE}, {SPAN_INIT("/v1/renew"), OPERATION_RENEW},
+    {SPAN_INIT("/v1/reset"), OPERATION_CLEAR},
 };
 
 enum step api_refuse(struct api_request *api, struct request_error error) {

@@ -165,6 +165,12 @@ static const struct command {
 } COMMANDS[] = {
     {SPAN_INIT("cl.throttle"), 1, ANY, run_throttle, 0},
     {SPAN_INIT("lg.check"), 2, 4, run_check, 0},
+    {SPAN_INIT("lg.peek"), 2, 4, run_peek, 0},
+    {SPAN_INIT("lg.charge"), 2, 4, run_charge, 0},
+    {SPAN_INIT("lg.refund"), 2, 5, run_refund, 0},
+    {SPAN_INIT("lg.acquire"), 2, 3, run_acquire, 0},
+    {SPAN_INIT("lg.renew"), 4, 4, run_renew, 0},
+    {SPAN_INIT("lg.release"), 4, 4, run_release, 0},
     {SPAN_INIT("del"), 2, ANY, run_delete, 0},
     {SPAN_INIT("unlink"), 2, ANY, run_delete, 0},
     {SPAN_INIT("ping"), 1, 2, run_ping, 0},

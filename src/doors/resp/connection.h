@@ -63,8 +63,11 @@ void query_decide(struct resp_connection *resp, query_writer *write);
 typedef void command_runner(struct resp_connection *resp, const struct span *arguments,
                             size_t count);
 
-/* In limits.c. */
-command_runner run_throttle, run_check, run_delete;
+/* In throttle.c. */
+command_runner run_throttle, run_delete;
+
+/* In rules.c. */
+command_runner run_check, run_peek, run_charge, run_refund, run_acquire, run_renew, run_release;
 
 /* In commands.c. */
 void resp_run_command(struct resp_connection *resp, const struct resp_command *command);

@@ -1,4 +1,4 @@
-/* The Redis protocol (RESP): CL.THROTTLE, LG.CHECK, and the commands that set up a connection. */
+/* The Redis protocol (RESP): CL.THROTTLE, the LG commands, and those that set up a connection. */
 #pragma once
 
 #include "doors/common/door.h"

@@ -44,6 +44,11 @@ bool fallback_decide(struct fleet_store *store, struct check *checks, size_t cou
         if (on_failure_of(check, why) != ON_FAILURE_LOCAL)
             continue;
         check->verdict = (local++)->verdict;
+        /* A lease that this node does not know may well be in Redis. */
+        if (check->operation == OPERATION_RENEW) {
+            check->verdict.allowed = true;
+            check->verdict.retry_after_us = 0;
+        }
         /* Journal only what Redis certainly did not run, so that nothing is charged twice. */
         check->verdict.is_local = why == PART_MAY_HAVE_RUN || !changed_a_quota(check, may_pass) ||
                                   !journal_add(store, check);

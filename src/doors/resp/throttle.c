@@ -1,7 +1,5 @@
-/* The commands that use counters: CL.THROTTLE (as in redis-cell), DEL and LG.CHECK. */
+/* CL.THROTTLE, as in redis-cell, and DEL, which resets its keys. */
 #include "doors/resp/connection.h"
-#include "engine/json.h"
-#include "engine/named_check.h"
 
 #define CELL_ERROR "Cell error: Store error: "
 #define NANOSECONDS_IN_A_SECOND 1000000000
@@ -133,62 +131,4 @@ void run_delete(struct resp_connection *resp, const struct span *arguments, size
             reset->sharing.on_failure = ON_FAILURE_CLOSED;
     }
     query_decide(resp, write_deleted);
-}
-
-static void write_check(struct buffer *out, const struct admission *admission) {
-    const struct check *check = lg_checks_reported(admission->call.checks, admission->call.count);
-    if (!check) {
-        resp_add_integers(out, (int64_t[]){1, -1, -1, 0, 0, 0}, 6);
-        return;
-    }
-    const struct verdict *verdict = &check->verdict;
-    int64_t numbers[] = {verdict->allowed,
-                         (int64_t)check->rate.capacity,
-                         (int64_t)verdict->remaining,
-                         whole_milliseconds(verdict->retry_after_us),
-                         whole_milliseconds(verdict->reset_after_us),
-                         whole_milliseconds(verdict->delay_us)};
-    resp_add_integers(out, numbers, G_N_ELEMENTS(numbers));
-}
-
-/*
- * Returns an error message, or NULL. If the rule has several key sources, `key` is a JSON list such
- * as ["alice","/login"].
- */
-static const char *decide_check(struct resp_connection *resp, struct named_check named,
-                                struct span key) {
-    struct key_texts texts;
-    json_auto_t *list = NULL;
-    named.key = &key;
-    named.key_size = 1;
-    if (named.rule->key.source_count > 1) {
-        list = json_loadb(key.data, MIN(key.size, 8 * MAX_KEY_SIZE), JSON_ALLOW_NUL, NULL);
-        named.key = texts.items;
-        named.key_size = json_read_key(list, &texts) ? texts.count : 0;
-    }
-    struct request_error error = admission_add_named(query_begin(resp), &named);
-    if (!error.status)
-        query_decide(resp, write_check);
-    return error.message;
-}
-
-void run_check(struct resp_connection *resp, const struct span *arguments, size_t count) {
-    struct named_check named = {.operation = OPERATION_TAKE,
-                                .rule = policy_rule(resp_policy(resp), arguments[1]),
-                                .cost = RULES_OWN_COST};
-    const char *problem;
-    if (!named.rule) {
-        resp_add_error(reply_buffer(resp), "ERR unknown rule '%.*s'",
-                       SPAN_ARGS(span_first(arguments[1], MAX_RULE_NAME)));
-        return;
-    }
-    if (named.rule->algorithm == ALGORITHM_IN_FLIGHT)
-        problem = "An in_flight rule needs its slot released, so ask it through the JSON API.";
-    else if (count == 4 && (!span_to_number(arguments[3], LG_MAX_AMOUNT + 1, &named.cost) ||
-                            named.cost > LG_MAX_AMOUNT))
-        problem = "The cost must be a whole number from 0 to 10^12.";
-    else
-        problem = decide_check(resp, named, count > 2 ? arguments[2] : SPAN(""));
-    if (problem)
-        resp_add_error(reply_buffer(resp), "ERR %s", problem);
 }
