@@ -37,7 +37,7 @@ def redis_cpu(launcher: Launcher) -> Measure:
 
 
 def library_call(launcher: Launcher, keys: int, batch: int) -> Measure:
-    nanoseconds = library.start(launcher, "tests/bench_library", keys, batch, 1)
+    nanoseconds = library.start(launcher, launcher.build / "tests/bench_library", keys, batch, 1)
     return lambda: nanoseconds() / 1000
 
 

@@ -1,6 +1,7 @@
 /*
- * Measures the library. The arguments are KEYS BATCH THREADS. For each empty line on standard
- * input, it runs one round and prints the nanoseconds per decision. library.go does the same work.
+ * Measures the library. The arguments are KEYS BATCH THREADS [FILE]. For each empty line on
+ * standard input, it runs one round and prints the nanoseconds per decision. library.go does the
+ * same work.
  */
 #include <lifeguard.h>
 #include <pthread.h>
@@ -49,15 +50,17 @@ static double now_ns(void) {
 }
 
 int main(int argc, char **argv) {
-    unsigned long count = argc == 4 ? strtoul(argv[1], NULL, 10) : 0;
+    unsigned long count = argc >= 4 ? strtoul(argv[1], NULL, 10) : 0;
     if (count == 0)
         return 2;
     batch = strtoul(argv[2], NULL, 10);
     size_t threads = strtoul(argv[3], NULL, 10);
     /* The bucket drains so slowly that no counter expires during the run. */
     lg_limit_config config = {sizeof config, "api", LG_TOKEN_BUCKET, 1, LG_HOUR, 100000, 0};
+    lg_store_config room = {sizeof room, .memory_bytes = 128 << 20};
     lg_store *store;
-    if (batch > MAX_BATCH || threads > MAX_THREADS || lg_store_new(NULL, &store) != LG_OK ||
+    if (batch > MAX_BATCH || threads > MAX_THREADS ||
+        (argc > 4 ? lg_store_open(argv[4], &room, &store) : lg_store_new(NULL, &store)) != LG_OK ||
         lg_limit_new(store, &config, &limit) != LG_OK || !take("the limit fires.", config.burst) ||
         take("the limit fires.", 1))
         return 1;

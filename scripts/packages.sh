@@ -12,7 +12,7 @@ TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist py
     python3-jwt python3-jwcrypto haproxy python3-websockets python3-selenium chromium chromium-driver nginx-light curl wrk
     faketime libnss-wrapper caddy redis-server redis-tools python3-redis python3-grpcio python3-protobuf
     protobuf-compiler libprotobuf-dev python3-h2 python3-jsonschema python3-yaml python3-requests
-    gunicorn nghttp2-client sqlite3 git python3-dev python3-setuptools python3-wheel python3-venv
+    gunicorn nghttp2-client sqlite3 git python3-dev python3-setuptools python3-wheel python3-pip mypy
     python3-flask python3-fastapi python3-django python3-uvicorn golang-go
     golang-github-gomodule-redigo-dev "${DEB_PACKAGES[@]}")
 

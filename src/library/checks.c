@@ -97,7 +97,7 @@ static const struct {
 static lg_status validate_operation(const lg_request *request, size_t slot_limits) {
     lg_operation operation = request->operation;
     if ((unsigned)operation > LG_CANCEL ||
-        request->flags & ~(LG_WANT_REFILL | LG_KEYS_ARE_ADDRESSES))
+        request->flags & ~(unsigned)(LG_WANT_REFILL | LG_KEYS_ARE_ADDRESSES))
         return LG_ERROR_OPERATION;
     if ((!PUBLIC_OPERATIONS[operation].is_for_rates && slot_limits == 0) ||
         (!PUBLIC_OPERATIONS[operation].is_for_slots && slot_limits == request->count) ||

@@ -140,7 +140,8 @@ lg_status lg_headers(const lg_limit *const *limits, const lg_decision *decisions
             return LG_ERROR_ARGUMENT;
     if (!struct_size_is_valid(stride, FIRST_DECISION_SIZE))
         return LG_ERROR_SIZE;
-    if (styles & ~ALL_STYLES || (styles & LG_HEADERS_IETF_10 && styles & LG_HEADERS_IETF_06))
+    if (styles & ~(unsigned)ALL_STYLES ||
+        (styles & LG_HEADERS_IETF_10 && styles & LG_HEADERS_IETF_06))
         return LG_ERROR_STYLES;
     struct header_text out = {text, room, 0};
     add_headers(&out, (struct shown_limits){limits, (const char *)decisions, count, stride},

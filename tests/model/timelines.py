@@ -48,7 +48,7 @@ def any_request(rng, now, limits, past):
     return [Check(operation, limit, 0, any_cost(rng, limit), charged_at)]
 
 
-def make_timeline(rng, limits):
+def make_timeline(rng, limits, make_request=any_request):
     """
     Returns the steps, the model's results for them, and the `edges`. An edge is the index of a step
     that retries a refused request 1 µs too early. The step after it retries exactly on time.
@@ -62,7 +62,7 @@ def make_timeline(rng, limits):
     now = rng.choice([0, 1_800_000_000 * 10**6, LAST_TIME - 60 * limits[0].period])
     past = []
     while len(past) < 60 and now <= LAST_TIME:
-        checks = any_request(rng, now, limits, past)
+        checks = make_request(rng, now, limits, past)
         step(now, checks)
         past.append(now)
         wait = max(verdict.retry_after for verdict in expected[-1])
