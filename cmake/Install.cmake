@@ -27,6 +27,10 @@ install(FILES packaging/completion.bash RENAME lifeguard
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES packaging/policy.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/lifeguard)
 install(FILES README.md SECURITY.md CONTRIBUTING.md LICENSE TYPE DOC)
+foreach(language python node)
+  install(FILES bindings/${language}/README.md
+          DESTINATION ${CMAKE_INSTALL_DOCDIR}/bindings/${language})
+endforeach()
 install(DIRECTORY docs examples TYPE DOC PATTERN "*.state*" EXCLUDE)
 install(FILES packaging/alerts.yaml packaging/grafana.json packaging/Dockerfile
               packaging/compose.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/packaging)

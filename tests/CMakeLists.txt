@@ -44,6 +44,7 @@ target_compile_options(overload_scenarios PRIVATE -Wno-missing-field-initializer
 test_program(timeline model/timeline.c lg_stores_redis_client)
 target_sources(timeline PRIVATE unit/seed.c)
 test_program(example_first ../examples/library/first.c lifeguard::shared)
+test_program(example_redis ../examples/library/redis.c lifeguard::shared PkgConfig::hiredis)
 test_program(example_pacing ../examples/library/pacing.cpp lifeguard::static)
 
 test_program(bench_library ../bench/library.c lifeguard::shared Threads::Threads)

@@ -133,6 +133,15 @@ def test_the_library_examples():
     assert (EXAMPLES / "library/first.c").read_text() in (ROOT / "docs/library.md").read_text()
 
 
+def test_the_library_s_redis_example(start_upstream, tmp_path):
+    server = start_upstream(Redis, tmp_path)
+    command = BUILD / "tests/example_redis", str(server.port), "alice"
+    assert [output_of(*command) for _ in range(3)] == (
+        ["allowed by Redis\n"] * 2 + ["refused by Redis\n"])
+    server.kill()
+    assert output_of(*command) == "allowed by this process\n"
+
+
 @pytest.mark.plain_build
 def test_the_library_exports_only_its_header_and_cannot_print_abort_or_start_threads():
     def symbols(*arguments):
