@@ -57,8 +57,8 @@ def python(launcher: Launcher, rounds: int) -> None:
     program = "/usr/bin/python3", BENCH / "limiter.py"
     redis = launcher.start(["redis-server"], 'port @PORT@\nbind 127.0.0.1\nsave ""\n', BOTH_CORES)
     for title, stores, processes, cores in [
-            ("in one process", ["", ""], 1, SERVER_CORE),
-            ("four processes", [launcher.folder / "limits", f"redis://127.0.0.1:{redis.port}"], 4,
+            ("in one process", ("", ""), 1, SERVER_CORE),
+            ("four processes", (f"{launcher.folder}/limits", f"redis://127.0.0.1:{redis.port}"), 4,
              BOTH_CORES)]:
         results = take_turns({
             name: start(launcher, *program, name, store, processes, KEYS, cores=cores)

@@ -13,6 +13,7 @@ from lifeguard_limiter import Limiter
 
 LIMIT = "1000000/hour"
 ROUND_SECONDS = 0.3
+STORAGES: list[object] = []  # `limits` holds its storage only weakly
 
 Take = Callable[[list[str]], int]
 
@@ -23,10 +24,11 @@ def with_lifeguard(store: str) -> Take:
 
 
 def with_limits(store: str) -> Take:
-    """The fixed window is its fastest algorithm. It holds its storage only weakly."""
+    """The fixed window is its fastest algorithm."""
     storage = limits.storage.storage_from_string(store or "memory://")
     hit, limit = limits.strategies.FixedWindowRateLimiter(storage).hit, limits.parse(LIMIT)
-    return lambda keys: storage and sum([hit(limit, key) for key in keys])
+    STORAGES.append(storage)
+    return lambda keys: sum([hit(limit, key) for key in keys])
 
 
 def count_decisions(take: Take, keys: list[str], end: float) -> int:

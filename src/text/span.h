@@ -148,10 +148,13 @@ static inline int ascii_hex_value(char c) {
 
 /* Decodes the two hex digits at offset `at`. Returns false if there are not two. */
 static inline bool span_hex_byte(struct span span, size_t at, char *byte) {
-    if (at + 2 > span.size || ascii_hex_value(span.data[at]) < 0 ||
-        ascii_hex_value(span.data[at + 1]) < 0)
+    if (at + 2 > span.size)
         return false;
-    *byte = (char)(ascii_hex_value(span.data[at]) << 4 | ascii_hex_value(span.data[at + 1]));
+    int high = ascii_hex_value(span.data[at]);
+    int low = ascii_hex_value(span.data[at + 1]);
+    if (high < 0 || low < 0)
+        return false;
+    *byte = (char)(high << 4 | low);
     return true;
 }
 

@@ -1,4 +1,4 @@
-"""The middleware in real frameworks and servers, with several workers. apps/ has the applications."""
+"""The middleware in real frameworks and servers, with several workers. See apps/."""
 import contextlib
 import json
 import os
@@ -141,7 +141,8 @@ def test_the_default_file_outlives_a_restart_and_is_private(start, framework, tm
                                               text=True).stderr
 
 
-@pytest.mark.parametrize("framework, styles", zip(ONE_OF_EACH, [["ietf-10"], ["ietf-06"]] * 2))
+@pytest.mark.parametrize("framework, styles",
+                         [*zip(ONE_OF_EACH, [["ietf-10"], ["ietf-06"]] * 2)])
 def test_a_gateway_shares_the_counter_and_sends_the_same_headers(start, serve, server, framework,
                                                                  styles):
     styles = ["x-ratelimit", *styles]

@@ -22,7 +22,7 @@ def test_python_installs_from_a_git_url_on_the_stable_abi(tmp_path):
     checkout = copy_checkout(tmp_path)
     pip_install(f"git+file://{checkout}#subdirectory=bindings/python", tmp_path / "app")
     shutil.rmtree(checkout)
-    program = "import lifeguard_limiter as l; print(l.__version__, l.Limiter('2/s').take('k').limit)"
+    program = "import lifeguard_limiter as l; print(l.__version__, l.Limiter('2/s').take(1).limit)"
     assert run(sys.executable, "-c", program, cwd=tmp_path / "app") == f"{version()} 2\n"
     assert (tmp_path / "app/lifeguard_limiter/_native.abi3.so").exists()
     assert "cp310-abi3" in next(tmp_path.glob("app/*.dist-info/WHEEL")).read_text()

@@ -39,7 +39,8 @@ def test_ioredis_with_sentinels_follows_the_primary(env, start_upstream, tmp_pat
                "password": "data", "sentinelPassword": "watch", "lazyConnect": True}
     program = f"""(async () => {{
         const store = new (require('ioredis'))({json.dumps(options)});
-        const limiter = new (require('lifeguard-limiter').Limiter)('5/hour', {{store, timeout: 5000}});
+        const {{Limiter}} = require('lifeguard-limiter');
+        const limiter = new Limiter('5/hour', {{store, timeout: 5000}});
         const seen = [(await limiter.take('k')).fallback];
         process.kill({group.primary.process.pid}, 'SIGKILL');
         do {{

@@ -80,7 +80,8 @@ def test_several_limits_pass_together_or_spend_nothing(make, package):
     assert [limiter.take("k").allowed for _ in range(4)] == [True, True, False, False]
     assert [(each.name, each.remaining) for each in limiter.peek("k").results] == [
         ("api/60s", 0), ("api/3600s", 1)]
-    limiter = make([package.Limit("5/hour", name="calls"), package.Limit("900/hour", name="tokens")])
+    limiter = make([package.Limit("5/hour", name="calls"),
+                    package.Limit("900/hour", name="tokens")])
     assert limiter.take(["ann", "team"], [1, 800])
     assert limiter.take(["bob", "team"], [1, 800]).name == "tokens"
     assert limiter.peek(["bob", "other"]).remaining == 5

@@ -24,7 +24,8 @@ for _, key in ipairs(KEYS) do
     real.call('DEL', key)
   end
 end
-local redis = {pcall = real.pcall, acl_check_cmd = real.acl_check_cmd, call = function(name, key, ...)
+local redis = {pcall = real.pcall, acl_check_cmd = real.acl_check_cmd,
+               call = function(name, key, ...)
   local a = {...}
   if name == 'TIME' then return {seconds, micros} end
   if name == 'SET' then return real.call('MSET', key, a[1], key .. 'until', a[3]) end

@@ -18,12 +18,14 @@ class Proxies:
         self.may_warn = trusted is None
 
     def client_of(self, peer: str, forwarded: str) -> str:
-        if self.may_warn and forwarded and (_native.client_address(PRIVATE_PROXIES, peer, forwarded)
-                                            != _native.client_address(self.handle, peer, forwarded)):
+        address = _native.client_address(self.handle, peer, forwarded)
+        if self.may_warn and forwarded and address != _native.client_address(
+                PRIVATE_PROXIES, peer, forwarded):
             self.may_warn = False
-            logger.warning("Requests come through a proxy at %r, so all its clients share one limit."
-                           " Give the middleware trusted_proxies, or [] if that is right.", peer)
-        return _native.client_address(self.handle, peer, forwarded)
+            logger.warning("Requests come through a proxy at %r, so all its clients share one "
+                           "limit. Give the middleware trusted_proxies, or [] if that is right.",
+                           peer)
+        return address
 
     def wsgi_client(self, environ: Mapping[str, Any]) -> str:
         return self.client_of(environ.get("REMOTE_ADDR") or "", environ.get(self.wsgi_header, ""))

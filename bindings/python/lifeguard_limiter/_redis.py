@@ -47,8 +47,8 @@ class RedisLink:
 
     def __init__(self, client: Any, timeout: float) -> None:
         if not isinstance(client, (redis.Redis, redis.asyncio.Redis)):
-            raise TypeError("`store` must be a redis.Redis or a redis.asyncio.Redis, for one server "
-                            f"or from a Sentinel, not {type(client)}")
+            raise TypeError("`store` must be a redis.Redis or a redis.asyncio.Redis, for one "
+                            f"server or from a Sentinel, not {type(client)}")
         self.client, self.timeout = client, timeout
         self.is_async = isinstance(client, redis.asyncio.Redis)
         self.copy = None if self.is_async else copy_client(client, timeout)

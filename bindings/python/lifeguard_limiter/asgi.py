@@ -28,8 +28,8 @@ def refuse(scope: State, decision: Decision) -> Application:
 
 class RateLimitMiddleware:
     """
-    Limits all requests and WebSocket handshakes. `key`, `cost` and `exempt` get the scope. `refusal`
-    gets the scope and the decision, and returns an ASGI application such as a Starlette response.
+    Limits all requests and WebSocket handshakes. `key`, `cost` and `exempt` get the scope.
+    `refusal` gets the scope and the decision, and returns an ASGI application such as a response.
     """
 
     def __init__(self, app: Application, limit: LimitOrLimiter = None,

@@ -1,11 +1,11 @@
 """A limit for one Django view."""
 from __future__ import annotations
 
-import asyncio
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from asgiref.sync import iscoroutinefunction
 from django.http import HttpResponse
 
 from ._middleware import (LimitOrLimiter, MiddlewareOptions, RequestLimit, State, for_first_view,
@@ -66,7 +66,7 @@ def rate_limit(limit: LimitOrLimiter = None,
     limit_for = for_first_view(limit, options)
 
     def decorate(view: View) -> View:
-        is_async = asyncio.iscoroutinefunction(view)
+        is_async = iscoroutinefunction(view)
         own = limit_for(getattr(view, "view_class", view), is_async)
         return functools.wraps(view)((limit_async_view if is_async else limit_view)(view, own))
     return decorate

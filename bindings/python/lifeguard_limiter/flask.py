@@ -32,8 +32,8 @@ def add_headers(response: Response) -> Response:
 def rate_limit(limit: LimitOrLimiter = None,
                **options: Unpack[MiddlewareOptions]) -> Callable[[View], View]:
     """
-    A decorator, to put below the route's. `key`, `cost` and `exempt` get the request. `refusal` gets
-    the request and the decision, and returns what a view would.
+    A decorator, to put below the route's. `key`, `cost` and `exempt` get the request. `refusal`
+    gets the request and the decision, and returns what a view would.
     """
     limit_for = for_first_view(limit, options)
 

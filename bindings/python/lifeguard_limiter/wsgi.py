@@ -71,4 +71,6 @@ class RateLimitMiddleware:
             decision = slot.enter_context(self._limit.admitting(environ, environ))
             app = self.app if decision else (self._limit.refusal or refuse)(environ, decision)
             body = app(environ, start_with_headers)
-            return BodyWithSlot(body, slot.pop_all()) if decision.lease else body
+            if decision.lease:
+                body = BodyWithSlot(body, slot.pop_all())
+        return body

@@ -48,16 +48,19 @@ static PyObject *get_allowed(struct decision *self, void *unused) {
     return PyBool_FromLong(self->fields.allowed);
 }
 
-static int64_t field_at(const struct decision *self, const void *offset) {
-    return *(const int64_t *)((const char *)&self->fields + (size_t)offset);
+/* A getter's closure is its field in this struct, which stands for the same field in any other. */
+static lg_decision layout;
+
+static int64_t field_at(const struct decision *self, const char *field) {
+    return *(const int64_t *)((const char *)&self->fields + (field - (const char *)&layout));
 }
 
-static PyObject *get_integer(struct decision *self, void *offset) {
-    return PyLong_FromLongLong(field_at(self, offset));
+static PyObject *get_integer(struct decision *self, void *field) {
+    return PyLong_FromLongLong(field_at(self, field));
 }
 
-static PyObject *get_seconds(struct decision *self, void *offset) {
-    int64_t time_us = field_at(self, offset);
+static PyObject *get_seconds(struct decision *self, void *field) {
+    int64_t time_us = field_at(self, field);
     return PyFloat_FromDouble(time_us == LG_NEVER ? HUGE_VAL : (double)time_us / LG_SECOND);
 }
 
@@ -115,7 +118,7 @@ static PyObject *end_delay(struct decision *self, PyObject *unused) {
 }
 
 static PyObject *describe(struct decision *self) {
-    PyObject *wait = get_seconds(self, (void *)offsetof(lg_decision, retry_after_us));
+    PyObject *wait = get_seconds(self, &layout.retry_after_us);
     PyObject *text = wait ? PyUnicode_FromFormat(
                                 "Decision(allowed=%s, limit=%llu, remaining=%llu, retry_after=%R)",
                                 self->fields.allowed ? "True" : "False",
@@ -127,7 +130,7 @@ static PyObject *describe(struct decision *self) {
 }
 
 #define FIELD(name, get, field)                                                                    \
-    { name, (getter)(get), NULL, NULL, (void *)offsetof(lg_decision, field) }
+    { name, (getter)(get), NULL, NULL, &layout.field }
 #define COMPUTED(name, get)                                                                        \
     { name, (getter)(get), NULL, NULL, NULL }
 

@@ -1,4 +1,4 @@
-"""What the Python applications share. Each application has the routes that test_frameworks.py uses."""
+"""What the Python applications share. Each has the routes that test_frameworks.py uses."""
 import json
 import os
 import time

@@ -160,8 +160,9 @@ TEST(a_stopped_process_makes_calls_fail_and_not_hang) {
     lg_limit *limit = plain_limit(LG_FIXED_WINDOW, LG_MAX_AMOUNT, 60);
     lg_decision decision = LG_DECISION_INIT;
     pid_t child = fork();
-    while (child == 0)
-        lg_take(limit, "k", 1, 1, &decision);
+    if (child == 0)
+        for (;;)
+            lg_take(limit, "k", 1, 1, &decision);
     lg_status status = LG_OK;
     for (int i = 0; i < 10000 && status == LG_OK; i++) {
         kill(child, SIGCONT);

@@ -78,11 +78,12 @@ static pid_t start_worker(bool only_opens) {
     if (worker > 0)
         return worker;
     be_killed_after(1 + rand_r(&seed) % 1000000);
-    for (lg_store *own; only_opens; lg_store_free(own))
-        if (lg_store_open(store_path, &CONFIG, &own) != LG_OK)
-            _exit(1);
-    while (make_any_call(&seed) == LG_OK)
-        continue;
+    if (only_opens)
+        for (lg_store *own; lg_store_open(store_path, &CONFIG, &own) == LG_OK;)
+            lg_store_free(own);
+    else
+        while (make_any_call(&seed) == LG_OK)
+            continue;
     _exit(1);
 }
 

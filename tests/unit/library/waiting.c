@@ -139,7 +139,7 @@ TEST(a_slot_is_held_until_its_release_or_the_end_of_its_lease) {
 }
 
 static void interrupt_first_limit(int signal_number) {
-    lg_interrupt(limits[0], true);
+    lg_interrupt(limits[0], true); // NOLINT(bugprone-signal-handler): it is documented as safe
 }
 
 static void *interrupt_soon(void *unused) {
