@@ -46,6 +46,27 @@ bool lg_lease_is_held(const struct counter *counter, uint64_t lease);
 /* Restarts the timeout of the check's lease, unless the lease has already ended. */
 void lg_lease_renew(struct counter *counter, const struct check *check);
 
+/* For the fast paths. It sets each field, because clearing the struct first takes 8 ns more. */
+static inline void set_take_verdict(struct check *check, uint64_t used, int64_t retry_after_us,
+                                    int64_t reset_after_us, int64_t now_us) {
+    struct verdict *verdict = &check->verdict;
+    verdict->allowed = retry_after_us == 0;
+    verdict->unknown = verdict->is_local = verdict->may_lift_ban = false;
+    verdict->starts_ban = verdict->lifts_ban = false;
+    verdict->banned_us = verdict->refill_after_us = verdict->delay_us = 0;
+    verdict->remaining = check->rate.capacity - used;
+    verdict->used = used;
+    verdict->retry_after_us = retry_after_us;
+    verdict->reset_after_us = reset_after_us;
+    verdict->at_us = now_us;
+}
+
+/*
+ * A fast path of lg_counter_take(), for a sliding counter that has room, and was last used in the
+ * present window. In any other case it returns false and changes nothing.
+ */
+bool lg_take_within_window(struct counter *counter, struct check *check, int64_t now_us);
+
 /*
  * A fast path of lg_counter_take(), for a token bucket whose level fits in 64 bits. It also needs a
  * cost and a usage within the capacity, and a clock that has not gone back. In any other case it

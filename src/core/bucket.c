@@ -118,13 +118,9 @@ bool lg_take_small_token(struct counter *counter, struct check *check, int64_t n
     uint64_t full = rate->capacity * period;
     level = wanted <= full ? wanted : level;
     *counter = (struct counter){now_us, level / period, level % period, {0}};
-    check->verdict = (struct verdict){
-        .allowed = wanted <= full,
-        .remaining = rate->capacity - bucket_used(counter, rate),
-        .used = bucket_used(counter, rate),
-        .retry_after_us = wanted <= full ? 0 : (int64_t)divide_up(wanted - full, rate->count),
-        .reset_after_us = (int64_t)((level + rate->count - 1) / rate->count),
-        .at_us = now_us};
+    set_take_verdict(check, bucket_used(counter, rate),
+                     wanted <= full ? 0 : (int64_t)divide_up(wanted - full, rate->count),
+                     (int64_t)((level + rate->count - 1) / rate->count), now_us);
     return true;
 }
 

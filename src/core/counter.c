@@ -126,7 +126,8 @@ uint64_t lg_remote_used(const struct check *check, struct remote_counter remote)
 }
 
 void lg_counter_take(struct counter *counter, struct check *check, int64_t now_us) {
-    if (!check->wants_refill_time && lg_take_small_token(counter, check, now_us))
+    if (!check->wants_refill_time && (lg_take_small_token(counter, check, now_us) ||
+                                      lg_take_within_window(counter, check, now_us)))
         return;
     check->verdict = (struct verdict){0};
     lg_counter_advance(counter, &check->rate, now_us);

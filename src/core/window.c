@@ -170,6 +170,26 @@ static void sliding_add(struct counter *counter, const struct check *check) {
     counter->amount += smaller(check->cost, LG_MAX_AMOUNT - smaller(used, LG_MAX_AMOUNT));
 }
 
+bool lg_take_within_window(struct counter *counter, struct check *check, int64_t now_us) {
+    const struct rate *rate = &check->rate;
+    if (rate->algorithm != ALGORITHM_SLIDING_COUNTER || windows_ahead(counter) > 0 ||
+        now_us < counter->stamp_us || check->cost == 0)
+        return false;
+    int64_t rest = window_rest(counter, rate) - (now_us - counter->stamp_us);
+    if (rest <= 0)
+        return false;
+    uint64_t used = counter->amount + check->cost;
+    if (counter->extra > 0)
+        used += divide_down(product(counter->extra, rest), (uint64_t)rate->period_us);
+    if (used > rate->capacity)
+        return false;
+    counter->stamp_us = now_us;
+    counter->amount += check->cost;
+    set_take_verdict(check, used, 0,
+                     rest + rate->period_us - rest_at_weight(counter->amount, 0, rate), now_us);
+    return true;
+}
+
 const struct algorithm_methods lg_sliding_counter_methods = {
     .age = sliding_age,
     .rewind = sliding_rewind,

@@ -30,6 +30,14 @@ function storeTest(title, run) {
   }
 }
 
+storeTest('a take has the counter that other calls have, whatever its key', async (make) => {
+  const limiter = make('3/hour');
+  for (const key of ['a', 'š', '\0', '', '😀', ...[254, 255, 256, 257].map((size) => 'k'.repeat(size))]) {
+    assert.equal((await limiter.take(key)).headers['X-RateLimit-Remaining'], '2');
+    assert.equal((await limiter.peek(key)).remaining, 2);
+  }
+});
+
 storeTest('each call', async (make) => {
   const limiter = make('3/hour', {name: 'api'});
   const first = await limiter.take('user:42', 2);

@@ -5,27 +5,38 @@ const {native, numbers, FIELD, resultAt} = require('./native.js');
 /** @typedef {import('../index').Decision} PublicDecision */
 /** @typedef {{handle: object, store: object, names: string[]}} LimitSet */
 
+/**
+ * What only `results` and `headers` need.
+ * @typedef {object} Details
+ * @property {LimitSet} limits
+ * @property {number} index
+ * @property {number} refillAfterUs
+ * @property {number} isFromRedis
+ * @property {Decision[]} [results]
+ */
+
+/**
+ * @param {LimitSet} limits
+ * @param {number} at where the decision is in `numbers`
+ * @param {Decision[]} [results]
+ * @returns {Details}
+ */
+const readDetails = (limits, at, results) => ({
+  limits, index: numbers[at + FIELD.index], refillAfterUs: numbers[at + FIELD.refillAfter],
+  isFromRedis: numbers[at + FIELD.isFromRedis], results,
+});
+
 /** @implements {PublicDecision} */
 class Decision {
-  #limits;
-  #index;
-  #refillAfterUs;
-  #isFromRedis;
-  /** @type {Decision[] | undefined} */
-  #results;
+  #details;
 
   /**
-   * @param {LimitSet} limits
+   * @param {Details} details
    * @param {number} at where the decision is in `numbers`
    * @param {import('../index').Fallback | null} fallback
-   * @param {Decision[]} [results]
    */
-  constructor(limits, at, fallback, results) {
-    this.#limits = limits;
-    this.#index = numbers[at + FIELD.index] | 0;
-    this.#refillAfterUs = numbers[at + FIELD.refillAfter];
-    this.#isFromRedis = numbers[at + FIELD.isFromRedis] > 0;
-    this.#results = results;
+  constructor(details, at, fallback) {
+    this.#details = details;
     this.allowed = numbers[at + FIELD.allowed] > 0;
     this.limit = numbers[at + FIELD.capacity];
     this.remaining = numbers[at + FIELD.remaining];
@@ -35,13 +46,13 @@ class Decision {
     this.held = numbers[at + FIELD.held] / 1e6;
     this.atUs = numbers[at + FIELD.at];
     this.lease = numbers[at + FIELD.lease];
-    this.name = limits.names[this.#index];
+    this.name = details.limits.names[details.index];
     this.fallback = fallback;
   }
 
   /** @returns {Decision[]} */
   get results() {
-    return this.#results ?? [this];
+    return this.#details.results ?? [this];
   }
 
   /** @returns {Record<string, string>} */
@@ -49,7 +60,7 @@ class Decision {
     if (this.fallback === 'open') return {};
     if (this.fallback === 'closed') return {'Retry-After': '1'};
     this.results.forEach((result, index) => result.#write(resultAt(index)));
-    const lines = native.headers(this.#limits.handle, this.results.length).split('\r\n');
+    const lines = native.headers(this.#details.limits.handle, this.results.length).split('\r\n');
     /** @type {Record<string, string>} */
     const headers = {};
     for (const line of lines) {
@@ -66,11 +77,14 @@ class Decision {
     numbers[at + FIELD.remaining] = this.remaining;
     numbers[at + FIELD.retryAfter] = Math.round(this.retryAfter * 1e6);
     numbers[at + FIELD.resetAfter] = Math.round(this.resetAfter * 1e6);
-    numbers[at + FIELD.refillAfter] = this.#refillAfterUs;
+    numbers[at + FIELD.refillAfter] = this.#details.refillAfterUs;
     numbers[at + FIELD.at] = this.atUs;
-    numbers[at + FIELD.index] = this.#index;
-    numbers[at + FIELD.isFromRedis] = Number(this.#isFromRedis);
+    numbers[at + FIELD.index] = this.#details.index;
+    numbers[at + FIELD.isFromRedis] = this.#details.isFromRedis;
   }
 }
 
-module.exports = {Decision};
+// A promise looks for `then` in its value, and stops looking sooner if it finds one.
+Object.defineProperty(Decision.prototype, 'then', {value: undefined});
+
+module.exports = {Decision, readDetails};

@@ -1,7 +1,7 @@
 // The class Limiter. index.d.ts describes its calls.
 'use strict';
 const {setTimeout: delay} = require('node:timers/promises');
-const {Decision} = require('./decision.js');
+const {Decision, readDetails} = require('./decision.js');
 const {openFile} = require('./files.js');
 const {native, numbers, REQUEST, FIELD, DECISION_AT, resultAt} = require('./native.js');
 const {
@@ -15,6 +15,7 @@ const {linkFor} = require('./redis.js');
 const TAKE = 0, PEEK = 1, CHARGE = 2, REFUND = 3, RESET = 4, HOLD = 5, RENEW = 6, RELEASE = 7,
       RESERVE = 8, CANCEL = 9;
 const KEYS_ARE_ADDRESSES = 2;
+const IETF_10 = 2;
 
 /** @type {Record<Fallback, Fallback>} */
 const FALLBACKS = {local: 'local', open: 'open', closed: 'closed'};
@@ -57,6 +58,8 @@ class Limiter {
   #secret;
   /** @type {ReturnType<typeof linkFor> | undefined} */
   #redis;
+  /** The details that all decisions share, if `take` can use the addon's fast path. */
+  #plainDetails;
 
   /**
    * @param {import('../index').Limits | null | undefined} limit
@@ -65,7 +68,8 @@ class Limiter {
   constructor(limit, options = {}) {
     checkOptions(options, LIMITER_OPTIONS);
     const configs = readLimits(limit, options);
-    const handle = native.makeLimits(readStyles(options.headers ?? 'x-ratelimit'));
+    const styles = readStyles(options.headers ?? 'x-ratelimit');
+    const handle = native.makeLimits(styles);
     const size = readAmount('size', options.size ?? 0);
     this.#onFailure = choose('onFailure', options.onFailure ?? 'local', FALLBACKS);
     this.#clock = options.clock;
@@ -84,6 +88,8 @@ class Limiter {
     this.#secret = options.secret ?? '';
     if (options.store && typeof options.store === 'object') {
       this.#useRedis(options.store, options.timeout ?? 100);
+    } else if (configs.length === 1 && !options.clock && !(styles & IETF_10)) {
+      this.#plainDetails = {limits: this.#limits, index: 0, refillAfterUs: 0, isFromRedis: 0};
     }
   }
 
@@ -134,13 +140,9 @@ class Limiter {
   /** @param {Fallback | null} fallback */
   #readDecision(fallback) {
     const limits = this.#limits;
-    return new Decision(limits, DECISION_AT, fallback,
-                        limits.names.length > 1 ? this.#readResults(fallback) : undefined);
-  }
-
-  /** @param {Fallback | null} fallback */
-  #readResults(fallback) {
-    return this.#limits.names.map((_, i) => new Decision(this.#limits, resultAt(i), fallback));
+    const results = limits.names.length === 1 ? undefined : limits.names.map(
+        (_, i) => new Decision(readDetails(limits, resultAt(i)), resultAt(i), fallback));
+    return new Decision(readDetails(limits, DECISION_AT, results), DECISION_AT, fallback);
   }
 
   /** @param {string | string[]} keys of the request that is loaded */
@@ -152,7 +154,7 @@ class Limiter {
     numbers.fill(0, DECISION_AT, resultAt(0));
     if (this.#onFailure === 'open') numbers[DECISION_AT + FIELD.allowed] = 1;
     else numbers[DECISION_AT + FIELD.retryAfter] = 1e6;
-    return new Decision(this.#limits, DECISION_AT, this.#onFailure);
+    return new Decision(readDetails(this.#limits, DECISION_AT), DECISION_AT, this.#onFailure);
   }
 
   /**
@@ -197,6 +199,10 @@ class Limiter {
 
   /** @type {PublicLimiter['take']} */
   async take(key, cost = 1) {
+    const details = this.#plainDetails;
+    if (details && typeof key === 'string' && cost === 1 && native.takeOne(details.limits.handle, key)) {
+      return new Decision(details, DECISION_AT, null);
+    }
     return this.#run(TAKE, key, cost);
   }
 

@@ -14,6 +14,7 @@
  *   makeProxies(trusted: string, header: string, ipv6Prefix: number): object,
  *   clientAddress(proxies: object, peer: string, forwarded: string): string,
  *   run(limits: object, key: string | string[]): void,
+ *   takeOne(limits: object, key: string): object | undefined,
  *   prepareCommand(limits: object, key: string | string[], prefix: string, secret: string): Buffer[],
  *   readReply(limits: object, key: string | string[], reply: Buffer): void,
  *   headers(limits: object, count: number): string,

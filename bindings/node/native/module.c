@@ -47,6 +47,7 @@ NAPI_MODULE_INIT() {
         {"makeProxies", make_proxies},
         {"clientAddress", client_address},
         {"run", run_request},
+        {"takeOne", take_one},
         {"prepareCommand", prepare_command},
         {"readReply", read_reply},
         {"headers", write_headers},

@@ -62,4 +62,4 @@ addon_function open_store, store_statistics, parse_limit, make_limits, add_limit
     client_address;
 
 /* In requests.c. */
-addon_function run_request, prepare_command, read_reply, write_headers;
+addon_function run_request, take_one, prepare_command, read_reply, write_headers;

@@ -9,6 +9,7 @@ enum { LIMITS, KEY, PREFIX_OR_REPLY, SECRET };
 
 #define SHORT_KEY_ROOM 256
 #define LONGEST_CHARACTER 4
+#define LAST_ASCII 0x7f
 
 struct call {
     lg_request request;
@@ -100,14 +101,37 @@ napi_value run_request(napi_env env, napi_callback_info info) {
     struct arguments given = read_arguments(env, info, KEY + 1);
     struct call call;
     begin_call(env, &given, &call);
-    const lg_check *first = call.checks;
-    bool is_plain_take = call.request.operation == LG_TAKE && call.request.count == 1 &&
-                         !call.request.flags && !call.request.lease;
-    lg_status status =
-        is_plain_take
-            ? lg_take(first->limit, first->key, first->key_size, first->cost, &call.decision)
-            : lg_run(&call.request, &call.decision, call.each, sizeof *call.each);
+    lg_status status = lg_run(&call.request, &call.decision, call.each, sizeof *call.each);
     return report(env, &call, status, given.numbers);
+}
+
+/*
+ * A fast path for a take of 1 from a single limit, with a short key in ASCII, which Node gives out
+ * much sooner as UTF-16 than as UTF-8. For any other key it does nothing, and returns undefined.
+ */
+napi_value take_one(napi_env env, napi_callback_info info) {
+    struct arguments given = read_arguments(env, info, KEY + 1);
+    const struct limits *limits = read_handle(env, given.values[LIMITS]);
+    char16_t units[SHORT_KEY_ROOM];
+    size_t size = SHORT_KEY_ROOM;
+    napi_get_value_string_utf16(env, given.values[KEY], units, SHORT_KEY_ROOM, &size);
+    if (size >= SHORT_KEY_ROOM - 1)
+        return NULL;
+    char key[SHORT_KEY_ROOM];
+    char16_t all_bits = 0;
+    for (size_t i = 0; i < size; i++) {
+        key[i] = (char)units[i];
+        all_bits |= units[i];
+    }
+    if (all_bits > LAST_ASCII)
+        return NULL;
+    lg_decision decision;
+    decision.size = sizeof decision;
+    lg_status status = lg_take(limits->items[0], key, size, 1, &decision);
+    if (status != LG_OK)
+        return throw_status(env, status);
+    write_numbers(&given.numbers->decision, &decision);
+    return given.values[LIMITS];
 }
 
 /* Returns the arguments that follow the script, and sets the request's lease. */
