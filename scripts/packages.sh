@@ -4,7 +4,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
     libjansson-dev libssl-dev libhiredis-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
-    libcurl4-openssl-dev libsystemd-dev libyajl-dev libsqlite3-dev libcsv-dev zlib1g-dev
+    libcurl4-openssl-dev libsystemd-dev libyajl-dev libsqlite3-dev libcsv-dev libarchive-dev
     libjs-chart.js scdoc tzdata ca-certificates)
 DEB_PACKAGES=(dpkg-dev file)
 # shellcheck disable=SC2034
@@ -14,7 +14,7 @@ TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist py
     protobuf-compiler libprotobuf-dev python3-h2 python3-jsonschema python3-yaml python3-requests
     gunicorn nghttp2-client sqlite3 git python3-dev python3-setuptools python3-wheel python3-pip mypy
     python3-flask python3-fastapi python3-django python3-uvicorn golang-go
-    golang-github-gomodule-redigo-dev "${DEB_PACKAGES[@]}")
+    golang-github-gomodule-redigo-dev zstd lz4 apache2-bin "${DEB_PACKAGES[@]}")
 
 is_installed() {
     [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]

@@ -27,6 +27,7 @@ void admission_begin(struct admission *admission, struct engine *engine) {
     admission->held_policy->users++;
     admission->policy = engine_policy(engine);
     admission->error = (struct request_error){0};
+    admission->rejecting_rule = NULL;
     admission->renew_at_us = LG_NEVER;
     admission->upstream_failure = UPSTREAM_OK;
     admission->pool_wait_us = -1;

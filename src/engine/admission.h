@@ -99,6 +99,7 @@ struct admission {
     const struct policy *policy; /* NULL once the request is admitted */
     struct facts facts;          /* once the request is admitted, only `identity` is left */
     struct request_error error;
+    const struct rule *rejecting_rule; /* whose key has made it INVALID, or NULL */
     bool is_exempt;
     bool is_denied;        /* it is INVALID because of the policy's `deny` */
     bool has_unsafe_path;  /* it climbs above the root, or has too many readings to tell */

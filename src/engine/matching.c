@@ -144,10 +144,12 @@ enum key_result match_rules(struct admission *admission) {
     bool needs_body = false;
     for (size_t word = 0; word * 64 < policy->rule_count; word++) {
         for (uint64_t bits = candidates.words[word]; bits; bits &= bits - 1) {
-            enum key_result result =
-                try_rule(admission, &policy->rules[word * 64 + __builtin_ctzll(bits)]);
-            if (result == KEY_INVALID)
+            const struct rule *rule = &policy->rules[word * 64 + __builtin_ctzll(bits)];
+            enum key_result result = try_rule(admission, rule);
+            if (result == KEY_INVALID) {
+                admission->rejecting_rule = rule;
                 return result;
+            }
             needs_body |= result == KEY_NEEDS_BODY;
         }
     }

@@ -34,7 +34,7 @@ struct log_entry *entry_copy(const struct log_entry *entry) {
         headers[i].name = copy_text(entry->headers.items[i].name, &next);
         headers[i].value = copy_text(entry->headers.items[i].value, &next);
     }
-    for (size_t i = 0; i < entry->texts[LOG_CLIENT].size; i++)
+    for (size_t i = 0; entry->has_peer_name && i < entry->texts[LOG_CLIENT].size; i++)
         client[i] = ascii_lower(client[i]);
     return copy;
 }
@@ -44,17 +44,17 @@ struct request entry_request(const struct log_entry *entry, struct logged *logge
     bool is_anonymous = texts[LOG_CUSTOMER].size == 0;
     *logged = (struct logged){.time_us = entry->time_us,
                               .customer = is_anonymous ? NULL : texts[LOG_CUSTOMER].data,
-                              .plan = texts[LOG_PLAN].data};
-    struct request request = {.method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
-                              /* A malformed request has no path. Only wildcards match "*". */
-                              .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
-                              .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
-                              .headers = entry->headers,
-                              .peer_is_proxy = texts[LOG_CLIENT].size == 0,
-                              .body_state = BODY_COMPLETE,
-                              .body = SPAN(""),
-                              .logged = logged};
-    if (!request.peer_is_proxy && !address_parse(texts[LOG_CLIENT], &request.peer))
-        logged->peer_name = texts[LOG_CLIENT];
-    return request;
+                              .plan = texts[LOG_PLAN].data,
+                              .peer_name = entry->has_peer_name ? texts[LOG_CLIENT] : SPAN(""),
+                              .basic_user = texts[LOG_USER]};
+    return (struct request){.method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
+                            /* A malformed request has no path. Only wildcards match "*". */
+                            .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
+                            .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
+                            .headers = entry->headers,
+                            .peer = entry->peer,
+                            .peer_is_proxy = texts[LOG_CLIENT].size == 0,
+                            .body_state = BODY_COMPLETE,
+                            .body = SPAN(""),
+                            .logged = logged};
 }

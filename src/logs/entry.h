@@ -12,7 +12,11 @@ enum log_format {
     FORMAT_HAPROXY,
     FORMAT_ENVOY,
     FORMAT_ALB,
+    /* The fields of the rest have names. */
     FORMAT_W3C,
+    FORMAT_LOGFMT,
+    FORMAT_PROXY_MANAGER,
+    FORMAT_GIVEN,
     FORMAT_JSON,
     LOG_FORMATS
 };
@@ -23,6 +27,7 @@ enum log_text {
     LOG_METHOD,
     LOG_TARGET,
     LOG_HOST,
+    LOG_USER, /* of Basic authentication */
     LOG_CUSTOMER,
     LOG_PLAN,
     LOG_RULE,
@@ -34,9 +39,11 @@ struct log_entry {
     enum log_format format;
     int status; /* 0 if unknown */
     struct span texts[LOG_TEXTS];
+    struct address peer;    /* LOG_CLIENT, unless that is empty or a name */
     struct headers headers; /* for a call, the values hold the parts of its key instead */
     enum operation operation;
     uint64_t cost;
+    bool has_peer_name;
     bool is_with_next; /* this call and the next one pass or fail together */
     bool has_digests;  /* from the decision log, which replaces secret values with digests */
 };

@@ -5,7 +5,9 @@
  * Entries therefore pass through a priority queue. The next line is always read from the file that
  * is furthest behind, and the earliest entry leaves the queue only once every file has reached a
  * time more than five minutes after it. A line that is older than the last entry returned can no
- * longer be put in order, so it is skipped and counted.
+ * longer be put in order, so it is skipped and counted. If the log is too busy for the queue to
+ * hold five minutes of it, entries leave early, and a line that is less late than that gets a later
+ * time.
  *
  * logs_open() reads the first two entries of each file to learn when it starts, and closes it again
  * unless it is a pipe or standard input. The file is reopened only when the merge reaches that
@@ -14,25 +16,28 @@
 #include "logs/logs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "config/units.h"
 #include "logs/lines.h"
 #include "logs/queue.h"
 
 #define MAX_DISORDER_US (5 * LG_MINUTE)
-/* At this size the queue releases entries early, and so sorts less than five minutes of lines. */
-#define MAX_QUEUED_BYTES ((size_t)1 << 30)
+#define MAX_QUEUED_BYTES ((size_t)128 << 20)
+#define LOG_SAMPLE_SIZE 20000
 #define MAX_EXAMPLES 5
 #define PROGRESS_EVERY 65536
 /* Entries with equal times are ordered by file and then by line. The line takes the low bits. */
 #define LINE_BITS 40
 
+#define KNOWN_LOGS                                                                                 \
+    "A log is UTF-8, and may be compressed, but not in a tar or zip file. The known formats are "  \
+    "common and combined (Apache, nginx), HAProxy, Envoy, AWS ALB, W3C (IIS, CloudFront), Nginx "  \
+    "Proxy Manager, logfmt and JSON. For another, give --format or --field"
+
 struct file {
-    const char *name;
-    const char *path;    /* NULL for standard input */
+    const struct log_source *source;
     uint64_t order_base; /* the file's index in the merge, shifted left by LINE_BITS */
     off_t size;          /* 0 unless it is a regular file */
     struct lines lines;
@@ -54,23 +59,22 @@ struct logs {
     uint64_t returned_count;
     off_t total_size, finished_size;
     bool has_unknown_size;
+    bool has_released_early;
+    uint64_t late_lines, moved_lines, named_clients;
+    char *first_named_client; /* with its file and line */
     const char *last_problem;
     struct log_troubles troubles;
 };
 
-static int open_input(const char *path) {
-    return path ? open(path, O_RDONLY | O_CLOEXEC) : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-}
-
 static bool open_file(const struct logs *logs, struct file *file) {
     struct stat status;
-    int fd = open_input(file->path);
+    int fd = log_source_open(file->source);
     if (fd < 0)
         return false;
     file->size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-    file->lines = lines_open(fd);
+    lines_open(&file->lines, fd, file->source->size);
     file->parser = g_new0(struct parser, 1);
-    file->parser->json_names = (const char *const *)logs->inputs->json_names;
+    file->parser->syntax = logs->inputs->syntax;
     return true;
 }
 
@@ -90,7 +94,7 @@ static void free_file(void *pointer) {
 }
 
 static void warn(struct logs *logs, const struct file *file, const char *problem) {
-    g_autofree char *name = printable(span_of(file->name));
+    g_autofree char *name = printable(span_of(file->source->name));
     json_array_append_new(logs->troubles.warnings, json_sprintf("%s %s.", name, problem));
 }
 
@@ -103,7 +107,7 @@ static void skip_line(struct logs *logs, const struct file *file, struct span li
     logs->last_problem = problem;
     if (logs->troubles.skipped_lines++ >= MAX_EXAMPLES)
         return;
-    g_autofree char *name = printable(span_of(file->name));
+    g_autofree char *name = printable(span_of(file->source->name));
     line = span_before(span_before(span_before(line, '?'), '='), '{');
     g_autofree char *text = printable(span_first(line, 80));
     json_array_append_new(logs->troubles.examples, json_pack("{s:s,s:I,s:s,s:s}", "file", name,
@@ -111,50 +115,91 @@ static void skip_line(struct logs *logs, const struct file *file, struct span li
                                                              "problem", problem, "text", text));
 }
 
+static void note_named_client(struct logs *logs, const struct file *file) {
+    if (logs->named_clients++ > 0)
+        return;
+    g_autofree char *name = printable(span_of(file->source->name));
+    g_autofree char *client = printable(span_first(file->parser->entry.texts[LOG_CLIENT], 60));
+    logs->first_named_client =
+        g_strdup_printf("'%s' in %s:%" G_GUINT64_FORMAT, client, name, file->lines.number);
+}
+
+/* Returns false if the entry comes too late to be used. */
+static bool put_in_order(struct logs *logs, struct log_entry *entry) {
+    int64_t late_us = logs->last_returned ? logs->last_returned->time_us - entry->time_us : 0;
+    if (late_us <= 0)
+        return true;
+    bool is_moved = logs->has_released_early && late_us <= MAX_DISORDER_US;
+    *(is_moved ? &logs->moved_lines : &logs->late_lines) += 1;
+    entry->time_us += late_us;
+    return is_moved;
+}
+
 static struct log_entry *read_entry(struct logs *logs, struct file *file) {
+    struct log_entry *entry = &file->parser->entry;
     for (struct span line; lines_next(&file->lines, &line);) {
-        const char *problem = "it is longer than 1 MiB";
+        const char *problem = LINE_TOO_LONG;
         enum line_kind kind =
             file->lines.is_too_long ? LINE_UNREADABLE : parser_read(file->parser, line, &problem);
-        if (kind == LINE_BLANK || file->lines.number <= file->lines_read_ahead)
+        if (kind == LINE_BLANK || file->lines.count <= file->lines_read_ahead)
             continue;
         if (kind == LINE_UNREADABLE) {
-            skip_line(logs, file, line, problem);
-        } else if (logs->last_returned &&
-                   file->parser->entry.time_us < logs->last_returned->time_us) {
-            logs->troubles.late_lines++;
-            skip_line(logs, file, line, "it is over five minutes out of order");
+            skip_line(logs, file, span_trim(line), problem);
+        } else if (!put_in_order(logs, entry)) {
+            skip_line(logs, file, span_trim(line), "it is over five minutes out of order");
         } else {
-            file->reached_us = MIN(file->last_read_us, file->parser->entry.time_us);
-            file->last_read_us = file->parser->entry.time_us;
-            return entry_copy(&file->parser->entry);
+            file->reached_us = MIN(file->last_read_us, entry->time_us);
+            file->last_read_us = entry->time_us;
+            if (entry->has_peer_name)
+                note_named_client(logs, file);
+            return entry_copy(entry);
         }
     }
     return NULL;
 }
 
-/* Returns NULL, or an error message that the caller frees. */
+/* Returns NULL, or why the file cannot be read, which the caller frees. */
 static char *read_first_entries(struct logs *logs, struct file *file) {
     logs->last_problem = NULL;
     if (!open_file(logs, file))
-        return g_strdup_printf("cannot read %s: %s", file->name, strerror(errno));
+        return g_strdup(g_strerror(errno));
     file->first = read_entry(logs, file);
     file->second = file->first ? read_entry(logs, file) : NULL;
-    file->lines_read_ahead = file->lines.number;
+    file->lines_read_ahead = file->lines.count;
     if (!file->first && file->lines.error)
-        return g_strdup_printf("cannot read %s: %s", file->name, file->lines.error);
+        return g_strdup(file->lines.error);
     if (!file->first && logs->last_problem)
-        return g_strdup_printf(
-            "%s has no line that can be read. The last was skipped as %s. A log is "
-            "plain or gzipped UTF-8, and " LOG_FORMAT_NAMES,
-            file->name, logs->last_problem);
+        return g_strdup_printf("it has no line that can be read. The last was skipped as %s. %s",
+                               logs->last_problem, KNOWN_LOGS);
     if (!file->first)
         warn(logs, file, "is empty");
     logs->total_size += file->size;
     logs->has_unknown_size |= file->first && file->size == 0;
-    if (file->path && file->size > 0)
+    if (log_source_can_be_reopened(file->source))
         close_file(file);
     return NULL;
+}
+
+/* The lines of a file that cannot be read do not count as skipped. */
+static void add_file(struct logs *logs, const struct log_source *source, GString *errors) {
+    struct log_troubles *troubles = &logs->troubles;
+    uint64_t skipped_lines = troubles->skipped_lines;
+    struct file *file = g_new(struct file, 1);
+    *file = (struct file){.source = source, .last_read_us = INT64_MAX};
+    g_autofree char *problem = read_first_entries(logs, file);
+    if (file->first)
+        g_ptr_array_add(logs->files, file);
+    else
+        free_file(file);
+    if (!problem)
+        return;
+    troubles->skipped_lines = skipped_lines;
+    while (json_array_size(troubles->examples) > skipped_lines)
+        json_array_remove(troubles->examples, skipped_lines);
+    g_autofree char *name = printable(span_of(source->name));
+    json_array_append_new(troubles->unread_files, json_string(name));
+    json_array_append_new(troubles->warnings, json_sprintf("%s is left out: %s.", name, problem));
+    g_string_append_printf(errors, "%scannot read %s: %s", errors->len ? "\n" : "", name, problem);
 }
 
 /* Ties go by name, so that the order of the command's arguments does not affect the result. */
@@ -162,38 +207,7 @@ static int compare_files(gconstpointer first, gconstpointer second) {
     const struct file *a = *(struct file *const *)first;
     const struct file *b = *(struct file *const *)second;
     return a->reached_us != b->reached_us ? (a->reached_us > b->reached_us) * 2 - 1
-                                          : strcmp(a->name, b->name);
-}
-
-static const char *path_of(const struct log_inputs *inputs, size_t index) {
-    const char *path = inputs->paths ? inputs->paths[index] : inputs->names[index];
-    return strcmp(path, "-") == 0 ? NULL : path;
-}
-
-struct logs *logs_open(const struct log_inputs *inputs, char **error) {
-    struct logs *logs = g_new(struct logs, 1);
-    *logs = (struct logs){.inputs = inputs,
-                          .files = g_ptr_array_new_with_free_func(free_file),
-                          .open = g_ptr_array_new(),
-                          .troubles = {.examples = json_array(), .warnings = json_array()}};
-    for (size_t i = 0; inputs->names[i] && !*error; i++) {
-        struct file *file = g_new(struct file, 1);
-        *file = (struct file){
-            .name = inputs->names[i], .path = path_of(inputs, i), .last_read_us = INT64_MAX};
-        *error = read_first_entries(logs, file);
-        if (file->first)
-            g_ptr_array_add(logs->files, file);
-        else
-            free_file(file);
-    }
-    if (!*error && logs->files->len == 0)
-        *error = g_strdup("the log has no requests. A log is " LOG_FORMAT_NAMES);
-    if (*error) {
-        logs_close(logs);
-        return NULL;
-    }
-    g_ptr_array_sort(logs->files, compare_files);
-    return logs;
+                                          : strcmp(a->source->name, b->source->name);
 }
 
 void logs_close(struct logs *logs) {
@@ -201,7 +215,9 @@ void logs_close(struct logs *logs) {
     g_ptr_array_unref(logs->files);
     queue_free(&logs->queue);
     json_decref(logs->troubles.examples);
+    json_decref(logs->troubles.unread_files);
     json_decref(logs->troubles.warnings);
+    g_free(logs->first_named_client);
     g_free(logs->last_returned);
     g_free(logs);
 }
@@ -244,16 +260,36 @@ static void read_into_queue(struct logs *logs, struct file *file) {
     }
     struct log_entry *entry = read_entry(logs, file);
     if (entry)
-        queue_push(&logs->queue, entry, file->order_base | file->lines.number);
+        queue_push(&logs->queue, entry, file->order_base | file->lines.count);
     else
         end_file(logs, file, file->lines.error);
 }
 
-GPtrArray *logs_sample(struct logs *logs) {
+struct logs *logs_open(const struct log_inputs *inputs, char **error) {
+    struct logs *logs = g_new(struct logs, 1);
+    *logs = (struct logs){.inputs = inputs,
+                          .files = g_ptr_array_new_with_free_func(free_file),
+                          .open = g_ptr_array_new(),
+                          .troubles = {.examples = json_array(),
+                                       .unread_files = json_array(),
+                                       .warnings = json_array()}};
+    g_autoptr(GString) errors = g_string_new(NULL);
+    for (size_t i = 0; i < inputs->count; i++)
+        add_file(logs, &inputs->sources[i], errors);
+    if (logs->files->len == 0) {
+        *error = g_strdup(errors->len ? errors->str : "the log has no requests. " KNOWN_LOGS);
+        logs_close(logs);
+        return NULL;
+    }
+    g_ptr_array_sort(logs->files, compare_files);
     for (struct file *file; logs->queue.count < LOG_SAMPLE_SIZE &&
                             logs->queue.bytes < MAX_QUEUED_BYTES &&
                             (file = file_furthest_behind(logs));)
         read_into_queue(logs, file);
+    return logs;
+}
+
+GPtrArray *logs_sample(const struct logs *logs) {
     GPtrArray *sample = g_ptr_array_new();
     queue_list(&logs->queue, sample);
     for (guint i = logs->started_count; i < logs->files->len; i++)
@@ -261,10 +297,34 @@ GPtrArray *logs_sample(struct logs *logs) {
     return sample;
 }
 
+static void add_final_warnings(struct logs *logs) {
+    json_t *warnings = logs->troubles.warnings;
+    if (logs->late_lines)
+        json_array_append_new(
+            warnings, json_sprintf("Lines skipped for being over five minutes out of order: %s. "
+                                   "Give rotated files as arguments, rather than joined, and "
+                                   "reverse a log that has its newest line first.",
+                                   number_phrase(logs->late_lines).text));
+    if (logs->moved_lines)
+        json_array_append_new(
+            warnings,
+            json_sprintf("The log is too busy to sort five minutes of it. Lines that count "
+                         "a little later than their own time: %s.",
+                         number_phrase(logs->moved_lines).text));
+    if (logs->named_clients)
+        json_array_append_new(
+            warnings,
+            json_sprintf(
+                "Lines whose client is not an IP address: %s, such as %s. Each name counts "
+                "as one client, and is in no network or range. If that is not the client, "
+                "give --format or --field ip=NAME.",
+                number_phrase(logs->named_clients).text, logs->first_named_client));
+}
+
 static void show_progress(const struct logs *logs) {
     off_t done = logs->finished_size;
     for (guint i = 0; i < logs->open->len; i++)
-        done += gzoffset(((struct file *)logs->open->pdata[i])->lines.file);
+        done += ((struct file *)logs->open->pdata[i])->lines.offset;
     logs->inputs->show_progress(logs->has_unknown_size ? -1
                                                        : (double)done / (double)logs->total_size);
 }
@@ -275,8 +335,11 @@ const struct log_entry *logs_next(struct logs *logs) {
          (file = file_furthest_behind(logs)) && queue->bytes < MAX_QUEUED_BYTES &&
          (queue->count == 0 || queue_first(queue)->time_us >= file->reached_us - MAX_DISORDER_US);)
         read_into_queue(logs, file);
+    logs->has_released_early |= queue->bytes >= MAX_QUEUED_BYTES;
     g_free(logs->last_returned);
     logs->last_returned = queue->count > 0 ? queue_pop(queue) : NULL;
+    if (!logs->last_returned)
+        add_final_warnings(logs);
     if (++logs->returned_count % PROGRESS_EVERY == 0 && logs->inputs->show_progress)
         show_progress(logs);
     return logs->last_returned;
@@ -284,39 +347,4 @@ const struct log_entry *logs_next(struct logs *logs) {
 
 const struct log_troubles *logs_troubles(const struct logs *logs) {
     return &logs->troubles;
-}
-
-/*
- * Returns a path under /proc/self/fd, or NULL with errno set. The file has no name on disk, so it
- * disappears however the process ends.
- */
-static char *copy_to_temporary_file(const char *path) {
-    int from = open_input(path);
-    FILE *copy = from >= 0 ? tmpfile() : NULL;
-    char bytes[BUFSIZ];
-    ssize_t size = -1;
-    while (copy && (size = read(from, bytes, sizeof bytes)) > 0 &&
-           fwrite(bytes, (size_t)size, 1, copy) == 1) {
-    }
-    int kept = size == 0 && fflush(copy) == 0 ? dup(fileno(copy)) : -1;
-    int error = errno;
-    if (copy)
-        fclose(copy);
-    if (from >= 0)
-        close(from);
-    errno = error;
-    return kept >= 0 ? g_strdup_printf("/proc/self/fd/%d", kept) : NULL;
-}
-
-bool logs_make_rereadable(struct log_inputs *inputs, char **error) {
-    char **paths = g_new0(char *, g_strv_length(inputs->names) + 1);
-    for (size_t i = 0; inputs->names[i] && !*error; i++) {
-        const char *path = path_of(inputs, i);
-        paths[i] = path && g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_strdup(path)
-                                                                     : copy_to_temporary_file(path);
-        if (!paths[i])
-            *error = g_strdup_printf("cannot read %s: %s", inputs->names[i], strerror(errno));
-    }
-    inputs->paths = paths;
-    return !*error;
 }

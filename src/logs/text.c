@@ -3,37 +3,15 @@
  * ALB. A field that contains spaces is in quotes or brackets. Each cut_*() function returns the
  * first part of a span, and moves the span past it.
  */
-#include "logs/parser.h"
+#include "logs/readers.h"
 
 #define MAX_WORDS_BEFORE_THE_TIME 12
-
-static bool starts_with(struct span text, char c) {
-    return text.size > 0 && text.data[0] == c;
-}
 
 static struct span cut_word(struct span *rest) {
     struct span word = span_cut(rest, ' ');
     while (starts_with(*rest, ' '))
         *rest = span_after(*rest, 1);
     return word;
-}
-
-/* Decodes \", \\ and \xHH up to the closing quote, or to the end of a truncated line. */
-static struct span cut_escaped(struct parser *parser, struct span *rest) {
-    struct buffer *out = &parser->decoded;
-    size_t start = buffer_size(out);
-    size_t at = 0;
-    for (const char *text = rest->data; at < rest->size && text[at] != '"'; at++) {
-        char c = text[at];
-        bool escapes = c == '\\' && at + 1 < rest->size;
-        if (escapes && text[at + 1] == 'x' && span_hex_byte(*rest, at + 2, &c))
-            at += 3;
-        else if (escapes && span_has(SPAN("\"\\"), text[at + 1]))
-            c = text[++at];
-        buffer_add_char(out, c);
-    }
-    *rest = span_after(*rest, at);
-    return span_after(buffer_span(out), start);
 }
 
 /*
@@ -44,17 +22,14 @@ static struct span cut_field(struct parser *parser, struct span *rest) {
     if (!starts_with(*rest, '"'))
         return cut_word(rest);
     *rest = span_after(*rest, 1);
-    struct span text = span_before(*rest, '"');
-    if (span_has(text, '\\'))
-        text = cut_escaped(parser, rest);
-    else
-        *rest = span_after(*rest, text.size);
+    struct span text = span_first(*rest, find_closing_quote(*rest));
+    *rest = span_after(*rest, text.size);
     if (rest->size > 1 && rest->data[1] != ' ') {
         const char *end = memmem(rest->data, rest->size, "\" ", 2);
         *rest = span_after(*rest, end ? (size_t)(end - rest->data) : rest->size);
     }
     cut_word(rest);
-    return text;
+    return parser_unescape(parser, text);
 }
 
 static void skip_fields(struct parser *parser, struct span *rest, size_t count) {
@@ -79,44 +54,57 @@ static struct span cut_through_time(struct parser *parser, struct span *line) {
     return (struct span){0};
 }
 
+static struct span from_to(struct span first, struct span last) {
+    return (struct span){first.data, (size_t)(last.data + last.size - first.data)};
+}
+
 /*
  * Reads "[HOST] CLIENT IDENTITY USER". The host is optional and the user may contain spaces, so the
- * client is found as the word before the identity, which is nearly always "-".
+ * client is found as the word before the identity, which is nearly always "-". The client may be
+ * the end of a chain, as in "192.0.2.1, 10.0.0.1".
  */
-static bool read_common_head(struct log_entry *entry, struct span head) {
+static bool read_common_head(struct parser *parser, struct span head) {
     struct span words[MAX_WORDS_BEFORE_THE_TIME];
     size_t count = 0;
-    while (head.size > 0 && count < G_N_ELEMENTS(words))
-        words[count++] = cut_word(&head);
+    while (head.size > 0 && count < G_N_ELEMENTS(words)) {
+        struct span word = cut_word(&head);
+        if (count > 0 && span_ends_nocase(words[count - 1], SPAN(",")))
+            words[count - 1] = from_to(words[count - 1], word);
+        else
+            words[count++] = word;
+    }
     if (count < 3)
         return false;
     size_t client = 0;
     while (client < count - 3 && !span_equal(words[client + 1], SPAN("-")))
         client++;
-    entry->texts[LOG_CLIENT] = words[client];
+    struct span *texts = parser->entry.texts;
+    texts[LOG_CLIENT] = words[client];
+    texts[LOG_USER] =
+        parser_unescape(parser, unless_dash(from_to(words[client + 2], words[count - 1])));
     if (client == 1 && !span_has(words[0], ','))
-        entry->texts[LOG_HOST] = words[0];
+        texts[LOG_HOST] = words[0];
     return true;
 }
 
 bool read_common(struct parser *parser, struct span line) {
     struct span head = cut_through_time(parser, &line);
-    if (!head.data || !starts_with(line, '"') || !read_common_head(&parser->entry, head))
+    if (!head.data || !starts_with(line, '"') || !read_common_head(parser, head))
         return false;
     parser_set_request_line(parser, cut_field(parser, &line));
     parser_set_status(parser, cut_word(&line));
     cut_word(&line);
     if (!starts_with(line, '"'))
         return true;
-    parser_add_field(parser, SPAN("Referer"), cut_field(parser, &line));
-    parser_add_field(parser, SPAN("User-Agent"), cut_field(parser, &line));
+    parser_add_header(parser, SPAN("Referer"), cut_field(parser, &line));
+    parser_add_header(parser, SPAN("User-Agent"), cut_field(parser, &line));
     /* A third quoted field is taken as X-Forwarded-For only if it ends in an address. */
     struct span forwarded_for = starts_with(line, '"') ? cut_field(parser, &line) : SPAN("");
     const char *comma = memrchr(forwarded_for.data, ',', forwarded_for.size);
     struct span last =
         span_trim(span_after(forwarded_for, comma ? (size_t)(comma + 1 - forwarded_for.data) : 0));
     if (last.size > 1 && address_parse(last, &(struct address){0}))
-        parser_add_field(parser, SPAN("X-Forwarded-For"), forwarded_for);
+        parser_add_header(parser, SPAN("X-Forwarded-For"), forwarded_for);
     return true;
 }
 
@@ -152,7 +140,7 @@ bool read_envoy(struct parser *parser, struct span line) {
     parser_set_request_line(parser, cut_field(parser, &line));
     parser_set_status(parser, cut_word(&line));
     /* Istio adds fields before these four, so look for the first four quoted fields in a row. */
-    enum { FORWARDED_FOR, USER_AGENT, REQUEST_ID, AUTHORITY, WANTED };
+    enum { FORWARDED, USER_AGENT, REQUEST_ID, AUTHORITY, WANTED };
     struct span texts[WANTED];
     size_t count = 0;
     while (line.size > 0 && count < WANTED) {
@@ -162,9 +150,13 @@ bool read_envoy(struct parser *parser, struct span line) {
     }
     if (count < WANTED)
         return false;
-    parser_add_field(parser, SPAN("X-Forwarded-For"), texts[FORWARDED_FOR]);
-    parser_add_field(parser, SPAN("User-Agent"), texts[USER_AGENT]);
+    parser_add_header(parser, SPAN("X-Forwarded-For"), texts[FORWARDED]);
+    parser_add_header(parser, SPAN("User-Agent"), texts[USER_AGENT]);
     parser->entry.texts[LOG_HOST] = unless_dash(texts[AUTHORITY]);
+    /* Istio goes on with the upstream's host, cluster and local address, its own, and the peer. */
+    skip_fields(parser, &line, 4);
+    if (unless_dash(texts[FORWARDED]).size == 0)
+        parser->entry.texts[LOG_CLIENT] = cut_word(&line);
     return true;
 }
 
@@ -182,7 +174,7 @@ bool read_alb(struct parser *parser, struct span line) {
     if (!starts_with(line, '"'))
         return false;
     parser_set_request_line(parser, cut_field(parser, &line));
-    parser_add_field(parser, SPAN("User-Agent"), cut_field(parser, &line));
+    parser_add_header(parser, SPAN("User-Agent"), cut_field(parser, &line));
     /*
      * The line's first time is when the response was sent. An ALB also logs when the request
      * arrived. Use that, unless it is more than a minute earlier.

@@ -1,82 +1,70 @@
 /* Parses the W3C extended format of IIS and CloudFront, where a #Fields line names the columns. */
-#include "logs/parser.h"
-#include "policy/request/path.h"
+#include "logs/readers.h"
+
+struct w3c_columns {
+    size_t count;
+    struct field_meaning meanings[MAX_LOG_FIELDS];
+    char names[]; /* which the meanings point into */
+};
+
+static void read_columns(struct parser *parser, struct span line) {
+    g_free(parser->columns);
+    struct w3c_columns *columns = parser->columns = g_malloc0(sizeof *columns + line.size + 1);
+    g_strdelimit(memcpy(columns->names, line.data, line.size), "\t", ' ');
+    for (struct span rest = span_of(columns->names);
+         rest.size > 0 && columns->count < MAX_LOG_FIELDS; rest = span_trim(rest))
+        columns->meanings[columns->count++] =
+            meaning_of_name(span_cut(&rest, ' '), parser->syntax.field_options);
+    parser->last_format = FORMAT_W3C;
+}
 
 void read_w3c_directive(struct parser *parser, struct span line) {
     struct span name = span_cut(&line, ':');
     line = span_trim(line);
-    if (span_equal_nocase(name, SPAN("#Fields"))) {
-        g_autofree char *names = g_strndup(line.data, line.size);
-        g_strfreev(parser->columns);
-        parser->columns = g_strsplit_set(names, " \t", MAX_LOG_FIELDS);
-        parser->last_format = FORMAT_W3C;
-    } else if (span_equal_nocase(name, SPAN("#Date"))) {
-        g_free(parser->date);
-        parser->date = g_strndup(line.data, span_find(span_first(line, 16), ' '));
+    if (span_equal_nocase(name, SPAN("#Fields")))
+        read_columns(parser, line);
+    else if (span_equal_nocase(name, SPAN("#Date")))
+        g_snprintf(parser->date, sizeof parser->date, "%.*s", SPAN_ARGS(line));
+}
+
+/* Within the quotes, two quotes stand for one. */
+static struct span cut_quoted(struct parser *parser, struct span *line, char separator) {
+    struct buffer *out = parser_room(parser, line->size);
+    size_t start = buffer_size(out);
+    *line = span_after(*line, 1);
+    buffer_add(out, span_cut(line, '"'));
+    while (starts_with(*line, '"')) {
+        *line = span_after(*line, 1);
+        buffer_add_char(out, '"');
+        buffer_add(out, span_cut(line, '"'));
     }
-}
-
-static struct span join(struct buffer *out, struct span first, char between, struct span second) {
-    size_t start = buffer_size(out);
-    buffer_add(out, first);
-    buffer_add_char(out, between);
-    buffer_add(out, second);
-    return span_after(buffer_span(out), start);
-}
-
-static struct span decode(struct buffer *out, struct span text, bool plus_is_space) {
-    size_t start = buffer_size(out);
-    add_percent_decoded(out, text, plus_is_space);
+    span_cut(line, separator);
     return span_after(buffer_span(out), start);
 }
 
 /*
- * IIS separates fields with spaces, and writes a space in a value as '+'. CloudFront separates them
- * with tabs, and percent-encodes a value once or twice.
+ * IIS separates fields with spaces, and writes a space in a header as '+'. CloudFront separates
+ * them with tabs, and percent-encodes a header once or twice.
  */
-static void add_header(struct parser *parser, struct span name, struct span value, bool has_tabs) {
-    value = decode(&parser->decoded, value, !has_tabs);
-    parser_add_field(parser, name, has_tabs ? decode(&parser->decoded, value, false) : value);
+static struct span decode_header(struct parser *parser, struct span value, char separator) {
+    value = parser_percent_decode(parser, value, separator == ' ');
+    return separator == '\t' ? parser_percent_decode(parser, value, false) : value;
 }
 
 bool read_w3c(struct parser *parser, struct span line) {
     if (!parser->columns)
         return false;
-    struct span *texts = parser->entry.texts;
-    struct span date = span_of(parser->date ? parser->date : "");
-    struct span time = SPAN(""), path = SPAN(""), query = SPAN("");
-    bool has_tabs = span_has(line, '\t');
-    for (char **column = parser->columns; *column; column++) {
-        struct span name = span_of(*column);
-        if (name.size == 0)
-            continue;
+    char separator = span_has(line, '\t') ? '\t' : ' ';
+    for (size_t i = 0; i < parser->columns->count; i++) {
+        const struct field_meaning *meaning = &parser->columns->meanings[i];
         if (line.size == 0)
             return false;
-        struct span value = unless_dash(span_cut(&line, has_tabs ? '\t' : ' '));
-        const struct {
-            const char *name;
-            struct span *text;
-        } known[] = {{"date", &date},
-                     {"time", &time},
-                     {"cs-uri-stem", &path},
-                     {"cs-uri", &path},
-                     {"cs-uri-query", &query},
-                     {"c-ip", &texts[LOG_CLIENT]},
-                     {"cs-method", &texts[LOG_METHOD]},
-                     {"cs-host", &texts[LOG_HOST]},
-                     {"cs(Host)", &texts[LOG_HOST]},
-                     {"x-host-header", &texts[LOG_HOST]}};
-        for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
-            if (span_equal_nocase(name, span_of(known[i].name)))
-                *known[i].text = value;
-        if (span_equal_nocase(name, SPAN("sc-status")))
-            parser_set_status(parser, value);
-        else if (span_equal_nocase(name, SPAN("x-forwarded-for")))
-            add_header(parser, name, value, has_tabs);
-        else if (span_starts_nocase(name, SPAN("cs(")))
-            add_header(parser, span_before(span_after(name, 3), ')'), value, has_tabs);
+        bool is_quoted = starts_with(line, '"');
+        struct span value =
+            is_quoted ? cut_quoted(parser, &line, separator) : span_cut(&line, separator);
+        if (meaning->header.size > 0 && !is_quoted)
+            value = decode_header(parser, value, separator);
+        fields_add(parser, meaning, value);
     }
-    if (path.size > 0)
-        parser_set_target(parser, query.size > 0 ? join(&parser->decoded, path, '?', query) : path);
-    return parser_set_iso_time(parser, join(&parser->decoded, date, 'T', time));
+    return true;
 }

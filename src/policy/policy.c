@@ -252,6 +252,28 @@ const struct rule *policy_rule(const struct policy *policy, struct span name) {
     return g_hash_table_lookup(policy->rules_by_name, text);
 }
 
+static void release_original(void *policy) {
+    policy_unref(policy);
+}
+
+struct policy *policy_with_count(struct policy *policy, size_t rule, uint64_t count) {
+    struct rule changed = policy->rules[rule];
+    if (!rule_set_count(&changed, count))
+        return NULL;
+    struct arena *arena = arena_new();
+    struct policy *copy = memcpy(ARENA_NEW(arena, struct policy, 1), policy, sizeof *policy);
+    arena_adopt(arena, policy_ref(policy), release_original);
+    copy->arena = arena;
+    copy->references = 1;
+    copy->rules = ARENA_NEW(arena, struct rule, policy->rule_count);
+    copy->rules_by_name = arena_new_table(arena, g_str_hash, g_str_equal);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        copy->rules[i] = i == rule ? changed : policy->rules[i];
+        g_hash_table_insert(copy->rules_by_name, (char *)copy->rules[i].name, &copy->rules[i]);
+    }
+    return copy;
+}
+
 struct policy *policy_ref(struct policy *policy) {
     policy->references++;
     return policy;

@@ -61,6 +61,12 @@ struct policy *policy_from_text(const char *name, struct span text, GPtrArray *e
 struct reader policy_reader(GPtrArray *errors, struct inputs *inputs);
 struct policy *policy_from_tree(struct reader *reader, const struct node *root);
 
+/*
+ * For a replay: a policy that differs only in the count of the rule with this index, or NULL if
+ * that may be invalid. It shares the rest with `policy`, to which it holds a reference.
+ */
+struct policy *policy_with_count(struct policy *policy, size_t rule, uint64_t count);
+
 /* Returns the rule with this name, or NULL. */
 const struct rule *policy_rule(const struct policy *policy, struct span name);
 

@@ -119,7 +119,7 @@ void secrets_prepare(struct policy *policy) {
         for (size_t i = 0; i < rule->key.source_count; i++) {
             const struct source *source = &rule->key.sources[i];
             if (source->kind == SOURCE_HEADER || source->kind == SOURCE_QUERY ||
-                source->kind == SOURCE_COOKIE)
+                source->kind == SOURCE_COOKIE || source->kind == SOURCE_BASIC_USER)
                 add_source(policy, sources, *source);
         }
     }

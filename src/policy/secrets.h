@@ -19,9 +19,9 @@ struct short_digest digest_of_secret(const struct policy *policy, struct span va
 bool source_is_secret(const struct policy *policy, struct source source);
 
 /*
- * Fills in two lists of the policy. `used_sources` has the headers, query parameters and cookies
- * that the rules read, which are the only ones that the decision log needs. `secret_params` has the
- * path segments from which rules take a secret.
+ * Fills in two lists of the policy. `used_sources` has the headers, query parameters, cookies and
+ * users that the rules read, which are the only ones that the decision log needs. `secret_params`
+ * has the path segments from which rules take a secret.
  */
 void secrets_prepare(struct policy *policy);
 

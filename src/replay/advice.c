@@ -1,13 +1,11 @@
-/*
- * A suggested limit is at least twice what ordinary clients send. A client is ordinary unless it
- * sends far more than the median client, a measure that a few flooding clients cannot move.
- */
+/* A suggested limit is at least twice what ordinary clients send. floods.c says who those are. */
 #include "replay/advice.h"
 
+#include "replay/floods.h"
 #include "replay/report_json.h"
+#include "replay/round_numbers.h"
 
 #define HEADROOM 2
-#define OUTLIER_FACTOR 10
 #define MIN_RATE 60
 /* Enough for a page and its assets, even if every browser in the log had them cached. */
 #define MIN_BURST 100
@@ -22,113 +20,128 @@
 #define ENOUGH_REQUESTS 1000
 #define ENOUGH_CLIENTS 20
 
-/* For each measure, a client at or below this is not flooding, however quiet the others are. */
-static const uint32_t MIN_FLOOD_THRESHOLDS[MEASURES] = {500, 1000, 200, 300};
-
-static int compare_peaks(gconstpointer first, gconstpointer second) {
-    uint32_t a = *(const uint32_t *)first;
-    uint32_t b = *(const uint32_t *)second;
-    return (a > b) - (a < b);
+static json_int_t limit_above(uint64_t ordinary_peak, uint64_t lowest) {
+    return (json_int_t)round_up(MAX(HEADROOM * ordinary_peak, lowest));
 }
 
-static uint64_t percentile(GArray *peaks, size_t percent) {
-    g_array_sort(peaks, compare_peaks);
-    return peaks->len ? g_array_index(peaks, uint32_t, (peaks->len * percent + 99) / 100 - 1) : 0;
-}
-
-/* A percentile of the peaks of the clients that are not marked as flooding. */
-static uint64_t ordinary_percentile(const GList *clients, enum measure measure, size_t percent) {
-    g_autoptr(GArray) peaks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    for (; clients; clients = clients->next) {
-        const struct client_traffic *client = clients->data;
-        if (!client->is_flooding)
-            g_array_append_val(peaks, client->meters[measure].peak);
-    }
-    return percentile(peaks, percent);
-}
-
-/* Rounds up to a number that looks natural in a policy, such as 150 or 2,000. */
-static json_int_t round_up(uint64_t number) {
-    static const json_int_t STEPS[] = {10, 15, 20, 30, 40, 50, 60, 80};
-    for (json_int_t scale = 1;; scale *= 10)
-        for (size_t i = 0; i < G_N_ELEMENTS(STEPS); i++)
-            if (STEPS[i] * scale >= (json_int_t)number)
-                return STEPS[i] * scale;
-}
-
-/* Sets `is_flooding` on the outliers, and returns how many there are. */
-static uint64_t mark_flooding_clients(GList *clients) {
-    uint64_t thresholds[MEASURES];
-    for (enum measure measure = 0; measure < MEASURES; measure++) {
-        uint64_t median = ordinary_percentile(clients, measure, 50);
-        thresholds[measure] = MAX(MIN_FLOOD_THRESHOLDS[measure], OUTLIER_FACTOR * median);
-    }
-    uint64_t flooders = 0;
-    for (; clients; clients = clients->next) {
-        struct client_traffic *client = clients->data;
-        for (enum measure measure = 0; measure < MEASURES; measure++)
-            client->is_flooding |= client->meters[measure].peak > thresholds[measure];
-        flooders += client->is_flooding;
-    }
-    return flooders;
-}
-
-static json_t *site_rule(GList *clients) {
-    uint64_t flooders = mark_flooding_clients(clients);
+static json_t *site_rule(const struct meters *clients, struct floods floods) {
     uint64_t minute = ordinary_percentile(clients, ALL_IN_A_MINUTE, 99);
     uint64_t burst = ordinary_percentile(clients, ALL_IN_10_SECONDS, 100);
-    json_t *evidence = json_pack(
-        "[o,o]",
-        json_sprintf(
-            "In their busiest minute, half of the clients sent at most %s, and 99%% at most %s.",
-            number_phrase(ordinary_percentile(clients, ALL_IN_A_MINUTE, 50)).text,
-            number_phrase(minute).text),
-        json_sprintf("The largest burst was %s requests in ten seconds.",
-                     number_phrase(burst).text));
-    if (flooders > 0)
-        json_array_append_new(evidence,
-                              json_sprintf("These figures leave out the clients that flood: %s.",
-                                           number_phrase(flooders).text));
+    json_t *evidence = json_array();
+    add_sentence(
+        evidence,
+        "In their busiest minute, half of the clients sent at most %s, and 99%% at most %s.",
+        number_phrase(ordinary_percentile(clients, ALL_IN_A_MINUTE, 50)).text,
+        number_phrase(minute).text);
+    add_sentence(evidence, "The largest burst was %s requests in ten seconds.",
+                 number_phrase(burst).text);
+    if (floods.clients > 0)
+        add_sentence(evidence, "These figures leave out the clients that flood: %s.",
+                     number_phrase(floods.clients).text);
+    if (clients->halvings > 0)
+        add_sentence(evidence,
+                     "There are so many clients that these figures come from a sample of them.");
     return json_pack("{s:s,s:I,s:I,s:o}", "name", "site", "per_minute",
-                     round_up(MAX(HEADROOM * minute, MIN_RATE)), "burst",
-                     round_up(MAX(HEADROOM * burst, MIN_BURST)), "evidence", evidence);
+                     limit_above(minute, MIN_RATE), "burst", limit_above(burst, MIN_BURST),
+                     "evidence", evidence);
+}
+
+/* A network gets more than one client, so that a client who floods alone leaves it some room. */
+static void add_network_rule(json_t *rules, const struct meters *networks, struct floods floods) {
+    const json_t *site = json_array_get(rules, 0);
+    uint64_t minute = ordinary_percentile(networks, ALL_IN_A_MINUTE, 100);
+    uint64_t burst = ordinary_percentile(networks, ALL_IN_10_SECONDS, 100);
+    json_int_t rate = limit_above(MAX(minute, count_of(site, "per_minute")), 0);
+    if ((uint64_t)rate >= floods.network_peak)
+        return;
+    json_t *evidence = json_array();
+    add_sentence(evidence,
+                 "%s network%s flooded from many addresses at once, at up to %s requests a minute.",
+                 number_phrase(floods.networks).text, floods.networks == 1 ? "" : "s",
+                 number_phrase(floods.network_peak).text);
+    add_sentence(evidence,
+                 "No ordinary network sent more than %s in a minute, or %s in ten seconds.",
+                 number_phrase(minute).text, number_phrase(burst).text);
+    json_array_append_new(rules, json_pack("{s:s,s:s,s:I,s:I,s:o}", "name", "network", "key",
+                                           "network", "per_minute", rate, "burst",
+                                           limit_above(MAX(burst, count_of(site, "burst")), 0),
+                                           "evidence", evidence));
 }
 
 /* An endpoint that may need its own rule. Its heavy clients use it far more than the others do. */
 struct candidate {
     const struct endpoint_traffic *endpoint;
+    uint64_t requests, clients;
     uint64_t ordinary_peak, heavy_peak;
     uint64_t heavy_clients, heavy_requests;
 };
 
-static struct candidate assess_endpoint(const struct endpoint_traffic *endpoint,
+static bool is_ordinary_sample(const struct traffic *traffic, const struct meter *usage) {
+    const struct meter *client = meters_find(&traffic->meters[OF_CLIENT], usage->parent_id);
+    return meter_is_in_sample(&traffic->meters[OF_ENDPOINT], usage) &&
+           !(client && client->is_flooding);
+}
+
+/* `usages` are the meters of the endpoint's clients. */
+static struct candidate assess_endpoint(const struct traffic *traffic,
+                                        const struct endpoint_traffic *endpoint,
+                                        struct meter *const *usages, size_t count,
                                         uint64_t site_median) {
-    g_autoptr(GList) all = g_hash_table_get_values(endpoint->clients);
     g_autoptr(GArray) peaks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    for (const GList *each = all; each; each = each->next)
-        if (!((const struct endpoint_client *)each->data)->client->is_flooding)
-            g_array_append_val(peaks, ((const struct endpoint_client *)each->data)->minute.peak);
-    /*
-     * Use the lower quartile, not the median, because a login's attackers may outnumber its users.
+    for (size_t i = 0; i < count; i++)
+        if (is_ordinary_sample(traffic, usages[i]))
+            g_array_append_val(peaks, usages[i]->peak[ALL_IN_A_MINUTE]);
+    /* Use the lower quartile, not the median, because a login's attackers may outnumber its users.
      */
     uint64_t quartile = percentile(peaks, 25);
     uint64_t threshold = peaks->len >= ENOUGH_CLIENTS_TO_COMPARE
                              ? MAX(OUTLIER_FACTOR * quartile, HEADROOM * MIN_ENDPOINT_RATE)
                              : MAX(OUTLIER_FACTOR * site_median, MIN_THRESHOLD_WITH_FEW_CLIENTS);
-    struct candidate candidate = {.endpoint = endpoint};
-    g_array_set_size(peaks, 0);
-    for (const GList *each = all; each; each = each->next) {
-        const struct endpoint_client *usage = each->data;
-        if (usage->minute.peak > threshold) {
+    struct candidate candidate = {.endpoint = endpoint, .clients = MAX(endpoint->clients, count)};
+    for (size_t i = 0; i < count; i++) {
+        candidate.requests += usages[i]->requests;
+        if (usages[i]->peak[ALL_IN_A_MINUTE] > threshold) {
             candidate.heavy_clients++;
-            candidate.heavy_requests += usage->requests;
-            candidate.heavy_peak = MAX(candidate.heavy_peak, usage->minute.peak);
-        } else if (!usage->client->is_flooding) {
-            g_array_append_val(peaks, usage->minute.peak);
+            candidate.heavy_requests += usages[i]->requests;
+            candidate.heavy_peak = MAX(candidate.heavy_peak, usages[i]->peak[ALL_IN_A_MINUTE]);
         }
     }
+    /* Either count is too low if its endpoint or some of its meters were once forgotten. */
+    candidate.requests = MAX(candidate.requests, endpoint->requests);
+    while (peaks->len > 0 && g_array_index(peaks, uint32_t, peaks->len - 1) > threshold)
+        g_array_set_size(peaks, peaks->len - 1);
     candidate.ordinary_peak = percentile(peaks, 99);
     return candidate;
+}
+
+static uint64_t endpoint_id_of(const struct meter *usage) {
+    return usage->id ^ usage->parent_id;
+}
+
+static int compare_endpoint_ids(gconstpointer first, gconstpointer second) {
+    uint64_t a = endpoint_id_of(*(struct meter *const *)first);
+    uint64_t b = endpoint_id_of(*(struct meter *const *)second);
+    return (a > b) - (a < b);
+}
+
+static GArray *assess_endpoints(const struct traffic *traffic) {
+    uint64_t site_median = ordinary_percentile(&traffic->meters[OF_CLIENT], PAGES_IN_A_MINUTE, 50);
+    GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+    g_autoptr(GPtrArray) all = meters_list(&traffic->meters[OF_ENDPOINT]);
+    g_ptr_array_sort(all, compare_endpoint_ids);
+    struct meter **usages = (struct meter **)all->pdata;
+    for (guint first = 0, end = 0; first < all->len; first = end) {
+        uint64_t id = endpoint_id_of(usages[first]);
+        while (end < all->len && endpoint_id_of(usages[end]) == id)
+            end++;
+        const struct endpoint_traffic *endpoint = g_hash_table_lookup(traffic->endpoints, &id);
+        if (!endpoint)
+            continue;
+        struct candidate candidate =
+            assess_endpoint(traffic, endpoint, usages + first, end - first, site_median);
+        g_array_append_val(candidates, candidate);
+    }
+    return candidates;
 }
 
 static int compare_candidates(gconstpointer first, gconstpointer second) {
@@ -152,20 +165,19 @@ static json_t *rule_name(const char *endpoint, const json_t *rules) {
 
 static void add_endpoint_rule(json_t *rules, const struct candidate *candidate) {
     const struct endpoint_traffic *endpoint = candidate->endpoint;
-    json_int_t rate = round_up(MAX(HEADROOM * candidate->ordinary_peak, MIN_ENDPOINT_RATE));
+    json_int_t rate = limit_above(candidate->ordinary_peak, MIN_ENDPOINT_RATE);
     if (candidate->heavy_requests < MIN_HEAVY_REQUESTS || (uint64_t)rate >= candidate->heavy_peak ||
         (uint64_t)rate >= count_of(json_array_get(rules, 0), "per_minute"))
         return;
     const char *path = strchr(endpoint->name, ' ') + 1;
-    uint64_t clients = g_hash_table_size(endpoint->clients);
     json_t *evidence = json_pack(
         "[o,o]",
-        json_sprintf("%s of this endpoint's %s requests came from %s of its %s clients, at up to "
-                     "%s a minute.",
-                     number_phrase(candidate->heavy_requests).text,
-                     number_phrase(endpoint->requests).text,
-                     number_phrase(candidate->heavy_clients).text, number_phrase(clients).text,
-                     number_phrase(candidate->heavy_peak).text),
+        json_sprintf(
+            "%s of this endpoint's %s requests came from %s of its %s clients, at up to "
+            "%s a minute.",
+            number_phrase(candidate->heavy_requests).text, number_phrase(candidate->requests).text,
+            number_phrase(candidate->heavy_clients).text, number_phrase(candidate->clients).text,
+            number_phrase(candidate->heavy_peak).text),
         candidate->ordinary_peak
             ? json_sprintf("99%% of the others sent at most %s a minute.",
                            number_phrase(candidate->ordinary_peak).text)
@@ -177,51 +189,27 @@ static void add_endpoint_rule(json_t *rules, const struct candidate *candidate) 
 }
 
 json_t *advise_rules(struct traffic *traffic) {
-    g_autoptr(GList) clients = g_hash_table_get_keys(traffic->clients);
-    g_autoptr(GList) endpoints = g_hash_table_get_values(traffic->endpoints);
-    json_t *rules = json_pack("[o]", site_rule(clients));
-    uint64_t site_median = ordinary_percentile(clients, PAGES_IN_A_MINUTE, 50);
-    g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-    for (const GList *each = endpoints; each; each = each->next) {
-        struct candidate candidate = assess_endpoint(each->data, site_median);
-        g_array_append_val(candidates, candidate);
-    }
+    struct floods floods = mark_floods(traffic);
+    json_t *rules = json_pack("[o]", site_rule(&traffic->meters[OF_CLIENT], floods));
+    add_network_rule(rules, &traffic->meters[OF_NETWORK], floods);
+    size_t most_rules = json_array_size(rules) + MAX_ENDPOINT_RULES;
+    g_autoptr(GArray) candidates = assess_endpoints(traffic);
     g_array_sort(candidates, compare_candidates);
-    for (guint i = 0; i < candidates->len && json_array_size(rules) <= MAX_ENDPOINT_RULES; i++)
+    for (guint i = 0; i < candidates->len && json_array_size(rules) < most_rules; i++)
         add_endpoint_rule(rules, &g_array_index(candidates, struct candidate, i));
     return rules;
 }
 
 json_t *advise_warnings(const struct traffic *traffic) {
     json_t *warnings = json_array();
-    uint64_t requests = traffic->requests;
-    guint clients = g_hash_table_size(traffic->clients);
-    if (requests < ENOUGH_REQUESTS || clients < ENOUGH_CLIENTS ||
+    if (traffic->requests < ENOUGH_REQUESTS ||
+        traffic->meters[OF_CLIENT].indexes.count < ENOUGH_CLIENTS ||
         traffic->last_us - traffic->first_us < 10 * LG_MINUTE)
-        json_array_append_new(
-            warnings,
-            json_string("There is too little data to trust these limits. They need at least 1,000 "
-                        "requests, 20 clients and ten minutes; a week is better."));
-    const struct {
-        uint64_t requests;
-        const char *what;
-    } signs[] = {
-        {traffic->forwarded, "carry X-Forwarded-For"},
-        {traffic->from_cloudflare, "come from Cloudflare's network"},
-        {traffic->from_private, "come from private or loopback addresses"},
-        {clients <= ENOUGH_CLIENTS_TO_COMPARE && requests >= ENOUGH_REQUESTS ? requests : 0,
-         "come from five addresses or fewer"}};
-    size_t sign = 0;
-    while (sign < G_N_ELEMENTS(signs) && signs[sign].requests * 3 < requests)
-        sign++;
-    if (sign < G_N_ELEMENTS(signs))
-        json_array_append_new(
-            warnings,
-            json_sprintf("The addresses look like a proxy's: %s of the requests %s. Many visitors "
-                         "would then share one counter. %s",
-                         share_phrase(signs[sign].requests, requests).text, signs[sign].what,
-                         sign == 0
-                             ? "Name the proxy with --trusted-proxies."
-                             : "Log X-Forwarded-For, and name the proxy with --trusted-proxies."));
+        add_sentence(warnings,
+                     "There is too little data to trust these limits. They need at least 1,000 "
+                     "requests, 20 clients and ten minutes; a week is better.");
+    if (traffic->is_too_busy)
+        add_sentence(warnings, "The log has over a million requests in five minutes, so the peaks "
+                               "that were measured may be too low.");
     return warnings;
 }

@@ -5,8 +5,8 @@
 
 /*
  * Returns a JSON list of rules, each with `name`, `per_minute` and `evidence` (sentences that
- * justify the limit). The first is for the whole site and also has `burst`. The others are for
- * single endpoints, and have `method` and `path`.
+ * justify the limit). The first is for the whole site and also has `burst`. One for networks
+ * has `burst` and `key`. The others are for single endpoints, and have `method` and `path`.
  */
 json_t *advise_rules(struct traffic *traffic);
 

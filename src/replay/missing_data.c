@@ -85,7 +85,7 @@ static char *describe_if_missing(const struct policy *policy, const GPtrArray *s
                                        [SOURCE_METHOD] = "methods",
                                        [SOURCE_PATH] = "paths",
                                        [SOURCE_HOST] = "host names",
-                                       [SOURCE_BASIC_USER] = "Authorization headers",
+                                       [SOURCE_BASIC_USER] = "users of Basic authentication",
                                        [STATUS_SOURCE] = "statuses"};
     if (log_has(policy, sample, &(struct source){.kind = kind, .name = name}))
         return NULL;

@@ -1,11 +1,27 @@
 #include "replay/replay.h"
 
-#include "base/log.h"
 #include "engine/json.h"
 #include "replay/comparison.h"
-#include "replay/tally.h"
+#include "replay/proxy_signs.h"
+#include "replay/rejections.h"
+#include "replay/report_json.h"
+#include "replay/surge.h"
 #include "replay/timeline.h"
-#include "stores/memory/table.h"
+#include "replay/trials.h"
+
+struct run {
+    const struct replay_options *options;
+    struct omissions omissions, old_omissions;
+    struct simulation *simulation, *old;
+    struct comparison *comparison; /* NULL without an old policy, as `old` is */
+    struct client_lists *lists;
+    struct tally *tally;
+    struct rejections rejections;
+    struct timeline timeline;
+    struct proxy_signs proxy_signs;
+    struct surge surge;
+    struct buffer line;
+};
 
 static void print_decision(const struct simulation *simulation, struct buffer *line, FILE *out) {
     const struct store_call *call = &simulation->admission.call;
@@ -20,50 +36,115 @@ static void print_decision(const struct simulation *simulation, struct buffer *l
     fprintf(out, "{%.*s}\n", SPAN_ARGS(buffer_span(line)));
 }
 
-static void add_warnings(json_t *warnings, const struct simulation *simulation, const char *whose) {
-    if (simulation->missing_for_exempt)
-        json_array_append_new(
-            warnings,
-            json_sprintf(
-                "The log has no %s, so the %s's 'exempt' lets off fewer requests than it would.",
-                simulation->missing_for_exempt, whose));
-    if (simulation->missing_for_deny)
-        json_array_append_new(
-            warnings,
-            json_sprintf(
-                "The log has no %s, so the %s's 'deny' refuses fewer requests than it would.",
-                simulation->missing_for_deny, whose));
-    if (simulation->unknown_calls)
-        json_array_append_new(
-            warnings, json_sprintf("Calls that name a rule which the %s does not have pass: %s.",
-                                   whose, number_phrase(simulation->unknown_calls).text));
-    if (lg_table_statistics(simulation->memory.table).evictions)
-        json_array_append_new(
-            warnings,
-            json_sprintf("The %s's store.memory was full, so some clients were forgotten early.",
-                         whose));
+static struct run *run_new(const struct replay_options *options, const struct logs *logs) {
+    g_autoptr(GPtrArray) sample = logs_sample(logs);
+    struct policy *policy = options->policy;
+    struct run *run = g_new0(struct run, 1);
+    run->options = options;
+    run->omissions = omit_unjudged_rules(policy, sample);
+    run->simulation = simulation_new(policy, policy->settings.store.memory);
+    run->lists = client_lists_new();
+    run->tally = tally_new(policy, run->lists, options->is_for_page);
+    run->rejections = rejections_new(run->lists);
+    proxy_signs_begin(&run->proxy_signs);
+    if (options->old_policy) {
+        run->old_omissions = omit_unjudged_rules(options->old_policy, sample);
+        run->old = simulation_new(options->old_policy, options->old_policy->settings.store.memory);
+        run->comparison = comparison_new(run->old, run->simulation);
+    }
+    return run;
 }
 
-static json_t *warnings_json(const struct log_troubles *troubles,
-                             const struct simulation *simulation, const struct simulation *old) {
+static void run_free(struct run *run) {
+    comparison_free(run->comparison);
+    simulation_free(run->old);
+    omissions_clear(&run->old_omissions);
+    proxy_signs_clear(&run->proxy_signs);
+    rejections_clear(&run->rejections);
+    tally_free(run->tally);
+    client_lists_free(run->lists);
+    simulation_free(run->simulation);
+    omissions_clear(&run->omissions);
+    buffer_free(&run->line);
+    g_free(run);
+}
+
+static void run_entry(struct run *run, const struct log_entry *entry) {
+    struct simulation *simulation = run->simulation;
+    enum replay_result result = simulate(simulation, entry);
+    if (run->comparison)
+        comparison_add(run->comparison, entry, result);
+    if (result == REPLAY_NOT_A_REQUEST)
+        return;
+    tally_add(run->tally, simulation, entry);
+    if (simulation->error.status)
+        rejections_add(&run->rejections, simulation, entry);
+    timeline_add(&run->timeline, simulation->now_us, result);
+    /* The decision log has the address that the gateway had already found behind its proxies. */
+    if (!entry_is_call(entry) && !entry->has_digests)
+        proxy_signs_add(&run->proxy_signs, &simulation->admission.facts);
+    if (run->options->warns_of_surge && result == REPLAY_ALLOWED)
+        surge_add(&run->surge, simulation->now_us);
+    if (run->options->decisions)
+        print_decision(simulation, &run->line, run->options->decisions);
+}
+
+static void warn_of_simulation(const struct simulation *simulation, const char *whose,
+                               json_t *warnings) {
+    if (simulation->unknown_calls)
+        add_sentence(warnings, "Calls that name a rule which the %s does not have pass: %s.", whose,
+                     number_phrase(simulation->unknown_calls).text);
+    if (simulation_has_evicted(simulation))
+        add_sentence(warnings,
+                     "The %s's store.memory was full, so some clients were forgotten early.",
+                     whose);
+}
+
+static bool counts_addresses(const struct policy *policy) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        if (!rule->only_when_named &&
+            (key_has(&rule->key, SOURCE_IP) || key_has(&rule->key, SOURCE_NETWORK)))
+            return true;
+    return false;
+}
+
+static json_t *warnings_json(struct run *run, const struct log_troubles *troubles) {
     json_t *warnings = json_copy(troubles->warnings);
-    if (troubles->late_lines)
-        json_array_append_new(
-            warnings, json_sprintf("Lines skipped for being over five minutes out of order: %s. "
-                                   "Give rotated files as arguments, rather than joined.",
-                                   number_phrase(troubles->late_lines).text));
-    add_warnings(warnings, simulation, "policy");
-    if (old)
-        add_warnings(warnings, old, "old policy");
-    for (size_t i = 0; old && i < old->policy->rule_count; i++) {
-        g_autofree char *missing =
-            old->missing_for_rule[i] ? printable(span_of(old->missing_for_rule[i])) : NULL;
-        if (missing && !key_has(&old->policy->rules[i].key, SOURCE_GIVEN))
-            json_array_append_new(
-                warnings, json_sprintf("The old policy's rule '%s' is left out: the log has no %s.",
-                                       old->policy->rules[i].name, missing));
+    omissions_warn(&run->omissions, false, warnings);
+    warn_of_simulation(run->simulation, "policy", warnings);
+    if (run->old) {
+        warn_of_simulation(run->old, "old policy", warnings);
+        omissions_warn(&run->old_omissions, true, warnings);
     }
+    tally_warn(run->tally, warnings);
+    surge_finish(&run->surge, warnings);
+    if (counts_addresses(run->options->policy))
+        proxy_signs_warn(&run->proxy_signs, warnings);
     return warnings;
+}
+
+static json_t *report_json(struct run *run, const struct log_troubles *troubles) {
+    const uint64_t *counts = run->simulation->counts;
+    return json_pack(
+        "{s:I,s:I,s:I,s:I,s:I,s:I,s:o,s:o,s:o,s:o,s:o,s:o*,s:O,s:O,s:o,s:o}", "requests",
+        (json_int_t)simulation_requests(run->simulation), "allowed",
+        (json_int_t)counts[REPLAY_ALLOWED] + (json_int_t)counts[REPLAY_SHADOW_REFUSED], "refused",
+        (json_int_t)counts[REPLAY_REFUSED], "shadow_refused",
+        (json_int_t)counts[REPLAY_SHADOW_REFUSED], "invalid", (json_int_t)counts[REPLAY_INVALID],
+        "skipped_lines", (json_int_t)troubles->skipped_lines, "first",
+        time_json(run->timeline.first_us), "last", time_json(run->timeline.last_us), "rules",
+        tally_rules_json(run->tally, &run->omissions), "clients", tally_clients_json(run->tally),
+        "rejections", rejections_json(&run->rejections, false), "against",
+        run->comparison ? comparison_json(run->comparison, false) : NULL, "skipped",
+        troubles->examples, "unread_files", troubles->unread_files, "warnings",
+        warnings_json(run, troubles), "timeline", timeline_json(&run->timeline));
+}
+
+static json_t *page_json(const struct run *run, const struct log_inputs *inputs) {
+    return json_pack("{s:i,s:o,s:o,s:o*}", "max_rows", MAX_ROWS_IN_PAGE, "rules",
+                     try_other_limits(inputs, run->options->policy, run->simulation, run->tally),
+                     "rejections", rejections_json(&run->rejections, true), "against",
+                     run->comparison ? comparison_json(run->comparison, true) : NULL);
 }
 
 json_t *replay(const struct log_inputs *inputs, const struct replay_options *options,
@@ -71,43 +152,14 @@ json_t *replay(const struct log_inputs *inputs, const struct replay_options *opt
     struct logs *logs = logs_open(inputs, error);
     if (!logs)
         return NULL;
-    g_autoptr(GPtrArray) sample = logs_sample(logs);
-    struct simulation *simulation = simulation_new(options->policy, sample);
-    struct simulation *old =
-        options->old_policy ? simulation_new(options->old_policy, sample) : NULL;
-    struct comparison *comparison = old ? comparison_new(old) : NULL;
-    struct tally *tally = tally_new(simulation, options->measures_peaks);
-    struct timeline *timeline = g_new0(struct timeline, 1);
-    struct buffer line = {0};
-    json_int_t counts[REPLAY_RESULTS] = {0};
-    for (const struct log_entry *entry; (entry = logs_next(logs));) {
-        enum replay_result result = simulate(simulation, entry);
-        if (comparison)
-            comparison_add(comparison, entry, simulation, result);
-        if (result == REPLAY_NOT_A_REQUEST)
-            continue;
-        counts[result]++;
-        tally_add(tally, entry);
-        timeline_add(timeline, simulation->now_us, result);
-        if (options->decisions)
-            print_decision(simulation, &line, options->decisions);
-    }
-    const struct log_troubles *troubles = logs_troubles(logs);
-    json_int_t allowed = counts[REPLAY_ALLOWED] + counts[REPLAY_SHADOW_REFUSED];
-    json_t *report = json_pack(
-        "{s:I,s:I,s:I,s:I,s:I,s:I,s:o,s:o,s:o,s:o,s:o*,s:O,s:o,s:o}", "requests",
-        allowed + counts[REPLAY_REFUSED] + counts[REPLAY_INVALID], "allowed", allowed, "refused",
-        counts[REPLAY_REFUSED], "shadow_refused", counts[REPLAY_SHADOW_REFUSED], "invalid",
-        counts[REPLAY_INVALID], "skipped_lines", (json_int_t)troubles->skipped_lines, "first",
-        time_json(timeline->first_us), "last", time_json(timeline->last_us), "rules",
-        tally_rules_json(tally), "clients", tally_clients_json(tally), "against",
-        comparison ? comparison_json(comparison) : NULL, "skipped", troubles->examples, "warnings",
-        warnings_json(troubles, simulation, old), "timeline", timeline_json(timeline));
-    g_free(timeline);
-    buffer_free(&line);
-    tally_free(tally);
-    comparison_free(comparison);
-    simulation_free(simulation);
+    struct run *run = run_new(options, logs);
+    for (const struct log_entry *entry; (entry = logs_next(logs));)
+        run_entry(run, entry);
+    tally_finish(run->tally);
+    json_t *report = report_json(run, logs_troubles(logs));
     logs_close(logs);
+    if (options->is_for_page)
+        json_object_set_new(report, "page", page_json(run, inputs));
+    run_free(run);
     return report;
 }

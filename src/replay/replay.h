@@ -10,13 +10,17 @@ struct replay_options {
     struct policy *policy;
     struct policy *old_policy; /* may be NULL */
     FILE *decisions;           /* may be NULL */
-    /* Whether to report each rule's histogram of peak usage; see tally_new(). */
-    bool measures_peaks;
+    bool warns_of_surge;
+    /*
+     * The report gets a member `page`, with what only the HTML page shows. That reads the logs
+     * several times, so their sources must be frozen.
+     */
+    bool is_for_page;
 };
 
 /*
  * Returns the report, in which every string is safe for a terminal. On failure it returns NULL, and
- * sets `error` to a message that the caller frees.
+ * sets `error` to one or more lines that the caller frees.
  */
 json_t *replay(const struct log_inputs *inputs, const struct replay_options *options, char **error);
 

@@ -5,6 +5,9 @@
 
 #include "config/units.h"
 
+/* Appends a sentence, formatted as by printf, to a JSON list. */
+#define add_sentence(list, ...) json_array_append_new(list, json_sprintf(__VA_ARGS__))
+
 static inline const char *text_of(const json_t *object, const char *name) {
     return json_string_value(json_object_get(object, name));
 }

@@ -1,7 +1,7 @@
 #include "replay/simulation.h"
 
 #include "engine/named_check.h"
-#include "replay/missing_data.h"
+#include "stores/memory/table.h"
 
 static bool run_at_log_time(struct store *store, struct store_call *call) {
     struct simulation *simulation = (struct simulation *)store;
@@ -19,38 +19,25 @@ static int64_t wall_time(const struct store *store) {
     return ((const struct simulation *)store)->now_us;
 }
 
-struct simulation *simulation_new(struct policy *policy, const GPtrArray *sample) {
+struct simulation *simulation_new(struct policy *policy, size_t memory) {
     struct simulation *simulation = g_new(struct simulation, 1);
     *simulation = (struct simulation){.store = {run_at_log_time, wall_time, clock_offset, false},
                                       .policy = policy,
-                                      .engine = engine_new(&simulation->store, NULL, 0),
-                                      .missing_for_rule = g_new0(char *, policy->rule_count),
-                                      .missing_for_exempt =
-                                          conditions_missing_data(policy, policy->exempt, sample)};
-    simulation->missing_for_deny = conditions_missing_data(policy, policy->deny, sample);
+                                      .engine = engine_new(&simulation->store, NULL, 0)};
     engine_set_policy(simulation->engine, policy);
-    if (lg_memory_store_open(&simulation->memory, policy->settings.store.memory) != LG_OK)
+    if (lg_memory_store_open(&simulation->memory, memory) != LG_OK)
         g_error("out of memory");
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        simulation->missing_for_rule[i] = rule_missing_data(policy, &policy->rules[i], sample);
-        /* A rule that needs missing data matches no request, but calls can still name it. */
-        policy->rules[i].only_when_named = simulation->missing_for_rule[i];
-    }
     return simulation;
 }
 
 void simulation_free(struct simulation *simulation) {
     if (!simulation)
         return;
-    for (size_t i = 0; i < simulation->policy->rule_count; i++)
-        g_free(simulation->missing_for_rule[i]);
-    g_free(simulation->missing_for_rule);
-    g_free(simulation->missing_for_exempt);
-    g_free(simulation->missing_for_deny);
     admission_finish(&simulation->admission, 0);
     admission_free(&simulation->admission);
     engine_free(simulation->engine);
     lg_memory_store_close(&simulation->memory);
+    buffer_free(&simulation->requester);
     g_free(simulation);
 }
 
@@ -84,7 +71,7 @@ static void add_call_to_group(struct simulation *simulation, const struct log_en
         simulation->admission.call.count = 0;
 }
 
-enum replay_result simulate(struct simulation *simulation, const struct log_entry *entry) {
+static enum replay_result decide(struct simulation *simulation, const struct log_entry *entry) {
     struct admission *admission = &simulation->admission;
     simulation->now_us = MAX(simulation->now_us, entry->time_us);
     if (entry_is_call(entry)) {
@@ -112,4 +99,46 @@ enum replay_result simulate(struct simulation *simulation, const struct log_entr
         if (!admission->call.checks[i].verdict.allowed)
             return REPLAY_SHADOW_REFUSED;
     return REPLAY_ALLOWED;
+}
+
+enum replay_result simulate(struct simulation *simulation, const struct log_entry *entry) {
+    enum replay_result result = decide(simulation, entry);
+    if (result != REPLAY_NOT_A_REQUEST)
+        simulation->counts[result]++;
+    return result;
+}
+
+uint64_t simulation_requests(const struct simulation *simulation) {
+    uint64_t requests = 0;
+    for (enum replay_result result = 0; result < REPLAY_RESULTS; result++)
+        requests += simulation->counts[result];
+    return requests;
+}
+
+bool simulation_has_evicted(const struct simulation *simulation) {
+    return lg_table_statistics(simulation->memory.table).evictions > 0;
+}
+
+struct keyed_client client_of_check(const struct simulation *simulation, size_t index) {
+    return (struct keyed_client){&simulation->admission.receipts[index].rule->key,
+                                 admission_client(&simulation->admission, index)};
+}
+
+struct keyed_client client_of_entry(struct simulation *simulation, const struct log_entry *entry) {
+    static struct source sources[] = {{.kind = SOURCE_IP}, {.kind = SOURCE_CUSTOMER}};
+    static const struct key BY_ADDRESS = {.sources = &sources[0], .source_count = 1};
+    static const struct key BY_CUSTOMER = {.sources = &sources[1], .source_count = 1};
+    struct admission *admission = &simulation->admission;
+    if (entry_is_call(entry))
+        return admission->call.count > 0 ? client_of_check(simulation, 0)
+                                         : (struct keyed_client){NULL, SPAN("no key")};
+    struct span customer =
+        span_first(identity_caller(&admission->facts.identity)->name, MAX_KEY_SIZE);
+    buffer_clear(&simulation->requester);
+    if (customer.size > 0)
+        key_add_value(&simulation->requester, customer);
+    else
+        key_add_ip(&simulation->requester, &admission->facts);
+    return (struct keyed_client){customer.size > 0 ? &BY_CUSTOMER : &BY_ADDRESS,
+                                 buffer_span(&simulation->requester)};
 }

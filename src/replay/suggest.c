@@ -28,18 +28,17 @@ static void add_sentences(GString *out, const char *indent, const char *before,
         add_comment(out, indent, "%s%s", before, json_string_value(json_array_get(sentences, i)));
 }
 
-static void add_outcome(GString *out, const json_t *outcome) {
+static void add_outcome(GString *out, const json_t *outcome, const char *whom) {
     const json_t *clients = json_object_get(outcome, "most_refused");
     uint64_t refused = count_of(outcome, "refused");
-    uint64_t requests = refused + count_of(outcome, "allowed");
+    uint64_t requests = count_of(outcome, "requests");
     if (refused == 0)
         add_comment(out, "  ", "It would have refused nobody.");
     else
-        add_comment(out, "  ",
-                    "It would have refused %s of %s requests (%s), from %s of %s clients:",
+        add_comment(out, "  ", "It would have refused %s of %s requests (%s), from %s of %s %s:",
                     COUNT_TEXT(outcome, "refused"), number_phrase(requests).text,
                     share_phrase(refused, requests).text, COUNT_TEXT(outcome, "refused_clients"),
-                    COUNT_TEXT(outcome, "clients"));
+                    COUNT_TEXT(outcome, "clients"), whom);
     for (size_t i = 0; i < MIN(json_array_size(clients), MAX_LISTED_CLIENTS); i++)
         g_string_append_printf(out, "  # %9s  %s\n",
                                COUNT_TEXT(json_array_get(clients, i), "refused"),
@@ -47,13 +46,16 @@ static void add_outcome(GString *out, const json_t *outcome) {
 }
 
 static void add_rule(GString *out, const json_t *rule, const json_t *outcome) {
-    add_sentences(out, "  ", "", json_object_get(rule, "evidence"));
-    if (outcome)
-        add_outcome(out, outcome);
+    if (outcome) {
+        add_sentences(out, "  ", "", json_object_get(rule, "evidence"));
+        add_outcome(out, outcome, text_of(rule, "key") ? "networks" : "clients");
+    }
     g_string_append_printf(out, "  - name: %s\n", text_of(rule, "name"));
     if (text_of(rule, "path"))
         g_string_append_printf(out, "    match:\n      method: %s\n      path: \"%s\"\n",
                                text_of(rule, "method"), text_of(rule, "path"));
+    if (text_of(rule, "key"))
+        g_string_append_printf(out, "    key: %s\n", text_of(rule, "key"));
     g_string_append_printf(out, "    limit: %s/minute\n", COUNT_TEXT(rule, "per_minute"));
     if (count_of(rule, "burst"))
         g_string_append_printf(out, "    burst: %s\n", COUNT_TEXT(rule, "burst"));
@@ -99,9 +101,13 @@ static struct policy *load_draft(const char *trusted_proxies, const json_t *rule
     return policy;
 }
 
+struct policy *policy_of_proxies(const char *trusted_proxies, char **error) {
+    return load_draft(trusted_proxies, NULL, error);
+}
+
 static json_t *advise(const struct log_inputs *inputs, const char *trusted_proxies,
                       json_t **warnings, char **error) {
-    struct policy *policy = load_draft(trusted_proxies, NULL, error);
+    struct policy *policy = policy_of_proxies(trusted_proxies, error);
     struct logs *logs = policy ? logs_open(inputs, error) : NULL;
     json_t *rules = NULL;
     if (logs) {
@@ -120,25 +126,30 @@ static json_t *advise(const struct log_inputs *inputs, const char *trusted_proxi
     return rules;
 }
 
-json_t *suggest(const struct log_inputs *inputs, const char *trusted_proxies, bool measures_peaks,
+json_t *suggest(const struct log_inputs *inputs, const char *trusted_proxies, bool is_for_page,
                 char **error) {
     json_auto_t *warnings = NULL;
     json_auto_t *rules = advise(inputs, trusted_proxies, &warnings, error);
     struct policy *policy = rules ? load_draft(trusted_proxies, rules, error) : NULL;
     json_t *report =
-        policy
-            ? replay(inputs,
-                     &(struct replay_options){.policy = policy, .measures_peaks = measures_peaks},
-                     error)
-            : NULL;
+        policy ? replay(inputs,
+                        &(struct replay_options){
+                            .policy = policy, .warns_of_surge = true, .is_for_page = is_for_page},
+                        error)
+               : NULL;
     policy_unref(policy);
     if (!report)
         return NULL;
-    json_array_extend(json_object_get(report, "warnings"), warnings);
+    json_array_extend(warnings, json_object_get(report, "warnings"));
+    json_object_set(report, "warnings", warnings);
     for (size_t i = 0; i < json_array_size(rules); i++)
         json_object_set(json_array_get(json_object_get(report, "rules"), i), "suggested",
                         json_array_get(rules, i));
     g_autofree char *text = write_policy(trusted_proxies, rules, report);
     json_object_set_new(report, "policy", json_string(text));
+    g_autofree char *bare = write_policy(trusted_proxies, rules, NULL);
+    if (is_for_page)
+        json_object_set_new(json_object_get(report, "page"), "bare_policy",
+                            json_string(g_strstrip(bare)));
     return report;
 }

@@ -11,6 +11,13 @@ static int column_width(const json_t *rows, const char *name, size_t max_rows, c
     return (int)width;
 }
 
+static struct phrase counted(uint64_t count, const char *word) {
+    struct phrase phrase;
+    g_snprintf(phrase.text, sizeof phrase.text, "%s %s%s", number_phrase(count).text, word,
+               count == 1 ? "" : "s");
+    return phrase;
+}
+
 static void print_totals(const json_t *report, FILE *out) {
     uint64_t requests = count_of(report, "requests");
     fprintf(out, "%s requests, from %s to %s.\n%s allowed, %s refused (%s).\n",
@@ -43,10 +50,26 @@ static void print_rules(const json_t *rules, FILE *out) {
     }
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *delays = json_object_get(json_array_get(rules, i), "delays");
+        if (count_of(json_array_get(rules, i), "overruled"))
+            fprintf(out, "Rule '%s' has room for %s more, which another rule refuses.\n",
+                    text_of(json_array_get(rules, i), "name"),
+                    COUNT_TEXT(json_array_get(rules, i), "overruled"));
         if (delays)
             fprintf(out, "Rule '%s' queues %s requests, for %s ms on average and %s ms at most.\n",
                     text_of(json_array_get(rules, i), "name"), COUNT_TEXT(delays, "requests"),
                     COUNT_TEXT(delays, "mean_ms"), COUNT_TEXT(delays, "longest_ms"));
+    }
+}
+
+static void print_rejections(const json_t *rejections, FILE *out) {
+    for (size_t i = 0; i < json_array_size(rejections); i++) {
+        const json_t *each = json_array_get(rejections, i);
+        g_autofree char *cause = text_of(each, "rule")
+                                     ? g_strdup_printf("Rule '%s'", text_of(each, "rule"))
+                                     : g_strdup("The policy");
+        fprintf(out, "%s answers %s to %s from %s: %s\n", cause, COUNT_TEXT(each, "status"),
+                counted(count_of(each, "requests"), "request").text,
+                counted(count_of(each, "client_count"), "client").text, text_of(each, "message"));
     }
 }
 
@@ -57,23 +80,41 @@ static void print_clients(const json_t *clients, FILE *out) {
     for (size_t i = 0; i < MIN(json_array_size(clients), MAX_LISTED); i++) {
         const json_t *client = json_array_get(clients, i);
         fprintf(out, "%9s %9s  %s  %s  %-*s  %s\n", COUNT_TEXT(client, "refused"),
-                COUNT_TEXT(client, "allowed"), text_of(client, "first"), text_of(client, "last"),
-                width, text_of(client, "rule"), text_of(client, "key"));
+                json_is_null(json_object_get(client, "allowed")) ? "-"
+                                                                 : COUNT_TEXT(client, "allowed"),
+                text_of(client, "first"), text_of(client, "last"), width, text_of(client, "rule"),
+                text_of(client, "key"));
     }
 }
 
-static void print_changed_clients(const char *title, const json_t *group, FILE *out) {
+static void print_changed_clients(const char *title, const char *direction, const json_t *group,
+                                  FILE *out) {
     const json_t *clients = json_object_get(group, "clients");
-    fprintf(out, "\n%s: %s request%s, %s client%s.\n", title, COUNT_TEXT(group, "requests"),
-            count_of(group, "requests") == 1 ? "" : "s", COUNT_TEXT(group, "client_count"),
-            count_of(group, "client_count") == 1 ? "" : "s");
-    if (json_array_size(clients) > 0)
-        fprintf(out, "%9s %9s  CLIENT\n", "BEFORE", "NOW");
+    if (json_array_size(clients) == 0)
+        return;
+    fprintf(out, "\n%s: %s, with %s %s refusals.\n%9s %9s  CLIENT\n", title,
+            counted(count_of(group, "client_count"), "client").text, COUNT_TEXT(group, "requests"),
+            direction, "BEFORE", "NOW");
     for (size_t i = 0; i < MIN(json_array_size(clients), MAX_LISTED); i++) {
         const json_t *client = json_array_get(clients, i);
         fprintf(out, "%9s %9s  %s\n", COUNT_TEXT(client, "refused_before"),
                 COUNT_TEXT(client, "refused"), text_of(client, "key"));
     }
+}
+
+static void print_changes(const char *before, const json_t *changes, FILE *out) {
+    uint64_t old = count_of(changes, "refused_before");
+    uint64_t new = count_of(changes, "refused");
+    fprintf(out, "\n%s%s %s refused: %s before, and %s now.\n", before,
+            number_phrase(new < old ? old - new : new - old).text, new < old ? "fewer" : "more",
+            number_phrase(old).text, number_phrase(new).text);
+    if (json_object_get(changes, "unlisted"))
+        fputs("So many clients are refused that only the most refused are compared.\n", out);
+    print_changed_clients("Refused for the first time", "more",
+                          json_object_get(changes, "first_time"), out);
+    print_changed_clients("Refused more often", "more", json_object_get(changes, "more_often"),
+                          out);
+    print_changed_clients("Freed", "fewer", json_object_get(changes, "freed"), out);
 }
 
 void report_print_caveats(const json_t *report, FILE *out) {
@@ -100,11 +141,13 @@ void report_print(const json_t *report, FILE *out) {
     const json_t *against = json_object_get(report, "against");
     print_totals(report, out);
     report_print_caveats(report, out);
+    if (against)
+        print_changes("", against, out);
+    if (json_object_get(against, "with_shadow"))
+        print_changes("With the rules in shadow mode, ", json_object_get(against, "with_shadow"),
+                      out);
     print_rules(json_object_get(report, "rules"), out);
+    print_rejections(json_object_get(report, "rejections"), out);
     if (json_array_size(json_object_get(report, "clients")) > 0)
         print_clients(json_object_get(report, "clients"), out);
-    if (against) {
-        print_changed_clients("Newly refused", json_object_get(against, "newly_refused"), out);
-        print_changed_clients("Freed", json_object_get(against, "freed"), out);
-    }
 }

@@ -47,11 +47,11 @@ json_t *timeline_json(const struct timeline *timeline) {
         const json_int_t *counts = timeline->counts[i];
         json_array_append_new(
             steps,
-            json_pack("{s:o,s:I,s:I,s:I}", "time",
+            json_pack("{s:o,s:I,s:I,s:I,s:I}", "time",
                       time_json((timeline->first_us / timeline->step_us + i) * timeline->step_us),
                       "allowed", (counts[REPLAY_ALLOWED] + counts[REPLAY_SHADOW_REFUSED]),
                       "refused", counts[REPLAY_REFUSED], "shadow_refused",
-                      counts[REPLAY_SHADOW_REFUSED]));
+                      counts[REPLAY_SHADOW_REFUSED], "invalid", counts[REPLAY_INVALID]));
     }
     return json_pack("{s:I,s:o}", "step_ms", (json_int_t)(timeline->step_us / LG_MILLISECOND),
                      "steps", steps);

@@ -1,179 +1,140 @@
+/*
+ * The last five minutes' requests are kept in one ring. Each adds to its meters when it arrives,
+ * and is subtracted from each measure when it becomes as old as that measure's period. So a peak is
+ * the exact count in the busiest period, wherever that period begins.
+ */
 #include "replay/traffic.h"
 
 #include "policy/rules/facts.h"
+#include "policy/rules/ranges.h"
 
-/* These bound memory. When either is reached, evict_endpoints() runs. */
-#define MAX_ENDPOINTS 20000
-#define MAX_ENDPOINT_CLIENTS 4000000
-#define MAX_ENDPOINT_PATH 200
+#define RING_SIZE ((uint64_t)1 << 20)
+#define NO_METER UINT32_MAX
 
-/* The period of each enum measure. */
+/* The period of each enum measure. The last is the longest. */
 static const int64_t PERIODS_US[] = {10 * LG_SECOND, LG_MINUTE, LG_MINUTE, 5 * LG_MINUTE};
 
-static void meter_add(struct meter *meter, int64_t period_us, int64_t now_us) {
-    uint32_t window = (uint32_t)(now_us / period_us);
-    if (window != meter->window)
-        *meter = (struct meter){window, 0, window == meter->window + 1 ? meter->current : 0,
-                                meter->peak};
-    uint32_t used = ++meter->current +
-                    (uint32_t)(meter->previous * (period_us - now_us % period_us) / period_us);
-    meter->peak = MAX(meter->peak, used);
+struct recent_request {
+    int64_t time_us;
+    uint32_t meters[METER_KINDS]; /* their indexes */
+    bool is_page;
+};
+
+struct recent_requests {
+    uint64_t end;
+    uint64_t starts[MEASURES];
+    struct recent_request ring[RING_SIZE];
+};
+
+static bool counts_in(const struct recent_request *request, enum measure measure) {
+    return request->is_page || measure < PAGES_IN_A_MINUTE;
 }
 
-static bool is_asset(struct span path) {
-    const char *const *endings = WORDS(
-        ".css", ".js", ".mjs", ".map", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg",
-        ".ico", ".xbm", ".woff", ".woff2", ".ttf", ".otf", ".eot", ".mp4", ".webm", ".ts", ".m4s");
-    while (*endings && !span_ends_nocase(path, span_of(*endings)))
-        endings++;
-    return *endings;
-}
-
-/* Whether a path segment looks like an ID: a number, a UUID or a long digest. */
-static bool is_identifier(struct span segment) {
-    size_t digits = 0;
-    size_t hex = 0;
-    for (size_t i = 0; i < segment.size; i++) {
-        digits += g_ascii_isdigit(segment.data[i]);
-        hex += g_ascii_isxdigit(segment.data[i]) || segment.data[i] == '-';
+static void subtract(struct traffic *traffic, const struct recent_request *request,
+                     enum measure measure) {
+    for (enum meter_kind kind = 0; kind < METER_KINDS; kind++) {
+        if (request->meters[kind] == NO_METER)
+            continue;
+        struct meter *meter = meter_at(&traffic->meters[kind], request->meters[kind]);
+        meter->current[measure] -= counts_in(request, measure);
+        if (measure == MEASURES - 1)
+            traffic->meters[kind].idle_count += --meter->recent == 0;
     }
-    return digits == segment.size ||
-           (digits > 0 && (segment.size >= 24 || (hex == segment.size && hex >= 8)));
 }
 
-/*
- * Sets `name` to the request's method and path, with * in place of each segment that is an ID.
- * Returns false if the request should not get a rule of its own, as with a rare method or a very
- * long path.
- */
-static bool name_endpoint(GString *name, const struct request *request, struct span reading) {
-    const char *const *methods = WORDS("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE");
-    if (request->target.data[0] != '/' || reading.size > MAX_ENDPOINT_PATH ||
-        !g_strv_contains(methods, request->method.data))
-        return false;
-    g_string_assign(name, strcmp(request->method.data, "HEAD") == 0 ? "GET" : request->method.data);
-    g_string_append(name, reading.size > 0 ? " " : " /");
-    for (span_cut(&reading, '/'); reading.size > 0;) {
-        struct span segment = span_cut(&reading, '/');
-        if (span_equal(segment, SPAN(".")) || span_equal(segment, SPAN("..")))
-            return false;
-        g_string_append(name, is_identifier(segment) ? "/*" : "/");
-        for (size_t i = is_identifier(segment) ? segment.size : 0; i < segment.size; i++) {
-            char c = segment.data[i];
-            if (g_ascii_isalnum(c) || span_has(SPAN("-._~%"), c))
-                g_string_append_c(name, c);
-            else
-                g_string_append_printf(name, "%%%02X", (unsigned char)c);
-        }
-    }
-    return true;
-}
-
-static void free_endpoint(void *pointer) {
-    struct endpoint_traffic *endpoint = pointer;
-    g_hash_table_unref(endpoint->clients);
-    g_free(endpoint->name);
-    g_free(endpoint);
-}
-
-/*
- * Evicts endpoints until both counts are at most half of their maximum. Those with the fewest
- * requests per client go first, because a flood is many requests from each of a few clients.
- */
-static void evict_endpoints(struct traffic *traffic) {
-    for (uint64_t requests_per_client = 1;
-         g_hash_table_size(traffic->endpoints) > MAX_ENDPOINTS / 2 ||
-         traffic->endpoint_client_count > MAX_ENDPOINT_CLIENTS / 2;
-         requests_per_client *= 2) {
-        GHashTableIter iterator;
-        g_hash_table_iter_init(&iterator, traffic->endpoints);
-        for (struct endpoint_traffic *endpoint;
-             g_hash_table_iter_next(&iterator, NULL, (gpointer *)&endpoint);) {
-            guint clients = g_hash_table_size(endpoint->clients);
-            if (endpoint->requests <= requests_per_client * clients) {
-                traffic->endpoint_client_count -= clients;
-                g_hash_table_iter_remove(&iterator);
-            }
+/* It also leaves room in the ring for one more. */
+static void subtract_old_requests(struct traffic *traffic, struct recent_requests *recent) {
+    for (enum measure measure = 0; measure < MEASURES; measure++) {
+        for (uint64_t *start = &recent->starts[measure]; *start < recent->end; ++*start) {
+            const struct recent_request *request = &recent->ring[*start % RING_SIZE];
+            bool is_old = request->time_us <= traffic->last_us - PERIODS_US[measure];
+            if (!is_old && recent->end - *start < RING_SIZE)
+                break;
+            traffic->is_too_busy |= !is_old;
+            subtract(traffic, request, measure);
         }
     }
 }
 
-static void add_endpoint_request(struct traffic *traffic, const char *name,
-                                 const struct client_traffic *client) {
-    if (g_hash_table_size(traffic->endpoints) >= MAX_ENDPOINTS ||
-        traffic->endpoint_client_count >= MAX_ENDPOINT_CLIENTS)
-        evict_endpoints(traffic);
-    struct endpoint_traffic *endpoint = g_hash_table_lookup(traffic->endpoints, name);
-    if (!endpoint) {
-        endpoint = g_new(struct endpoint_traffic, 1);
-        *endpoint = (struct endpoint_traffic){g_strdup(name), 0,
-                                              g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-        g_hash_table_insert(traffic->endpoints, endpoint->name, endpoint);
+static struct meter *add_to_meter(struct traffic *traffic, struct recent_request *request,
+                                  enum meter_kind kind, uint64_t id, uint64_t parent_id) {
+    struct meters *meters = &traffic->meters[kind];
+    request->meters[kind] = meters_add(meters, id, parent_id);
+    struct meter *meter = meter_at(meters, request->meters[kind]);
+    meters->idle_count -= meter->recent++ == 0;
+    meter->requests += meter->requests < UINT32_MAX;
+    for (enum measure measure = 0; measure < MEASURES; measure++) {
+        meter->current[measure] += counts_in(request, measure);
+        meter->peak[measure] = MAX(meter->peak[measure], meter->current[measure]);
     }
-    struct endpoint_client *usage = g_hash_table_lookup(endpoint->clients, client);
-    if (!usage) {
-        usage = g_new0(struct endpoint_client, 1);
-        usage->client = client;
-        g_hash_table_insert(endpoint->clients, (gpointer)client, usage);
-        traffic->endpoint_client_count++;
-    }
-    endpoint->requests++;
-    usage->requests++;
-    meter_add(&usage->minute, LG_MINUTE, traffic->last_us);
+    return meter;
 }
 
-static struct client_traffic *find_or_add_client(struct traffic *traffic, struct span key) {
-    struct client_traffic *client = g_hash_table_lookup(traffic->clients, &key);
-    if (!client) {
-        client = ARENA_NEW(traffic->arena, struct client_traffic, 1);
-        client->key = (struct span){arena_copy(traffic->arena, key), key.size};
-        g_hash_table_add(traffic->clients, client);
+static uint64_t id_of_range(struct range range) {
+    return id_of((struct span){(const char *)&range, sizeof range});
+}
+
+struct measuring {
+    struct facts facts;
+    struct ranges cloudflare;
+    GString *name;
+    struct recent_requests recent;
+};
+
+static void add_request(struct traffic *traffic, struct measuring *measuring) {
+    const struct identity *identity = &measuring->facts.identity;
+    const struct request *request = measuring->facts.request;
+    struct span reading = reading_at(&measuring->facts.readings, 0);
+    struct recent_request *recent = &measuring->recent.ring[measuring->recent.end++ % RING_SIZE];
+    *recent = (struct recent_request){
+        traffic->last_us, {NO_METER, NO_METER, NO_METER}, !is_asset(reading)};
+    struct span name = request->logged->peer_name;
+    uint64_t client = name.size > 0
+                          ? id_of(name)
+                          : id_of_range(client_range_of(identity->settings, identity->address));
+    /* A limit on one of Cloudflare's networks would refuse everyone who comes through it. */
+    uint64_t network = name.size > 0 || ranges_contain(measuring->cloudflare, identity->address)
+                           ? 0
+                           : id_of_range(network_of(identity->settings, identity->address));
+    add_to_meter(traffic, recent, OF_CLIENT, client, network);
+    if (network)
+        add_to_meter(traffic, recent, OF_NETWORK, network, 0);
+    struct endpoint_traffic *endpoint =
+        recent->is_page ? endpoint_of_request(traffic->endpoints, request, reading, measuring->name)
+                        : NULL;
+    if (endpoint && endpoint->id != client) {
+        endpoint->requests++;
+        endpoint->clients +=
+            add_to_meter(traffic, recent, OF_ENDPOINT, endpoint->id ^ client, client)->requests ==
+            1;
     }
-    return client;
 }
 
 void traffic_measure(struct traffic *traffic, const struct policy *policy, struct logs *logs) {
-    *traffic = (struct traffic){
-        .arena = arena_new(),
-        .clients = g_hash_table_new(span_key_hash, span_keys_equal),
-        .endpoints = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_endpoint)};
-    struct ranges private = ranges_named(traffic->arena, "private");
-    struct ranges cloudflare = ranges_named(traffic->arena, "cloudflare");
-    struct facts facts = {0};
-    identity_begin(&facts.identity, &policy->identity, NULL);
-    struct buffer key = {0};
-    g_autoptr(GString) name = g_string_new(NULL);
+    *traffic = (struct traffic){.endpoints = endpoints_new()};
+    struct arena *arena = arena_new();
+    g_autofree struct measuring *measuring = g_new0(struct measuring, 1);
+    measuring->cloudflare = ranges_named(arena, "cloudflare");
+    measuring->name = g_string_new(NULL);
+    identity_begin(&measuring->facts.identity, &policy->identity, NULL);
     for (const struct log_entry *entry; (entry = logs_next(logs));) {
         if (entry_is_call(entry))
             continue;
         struct logged logged;
         struct request request = entry_request(entry, &logged);
-        const struct header *forwarded_for = headers_find(request.headers, SPAN("X-Forwarded-For"));
-        facts_set_request(&facts, &request);
+        facts_set_request(&measuring->facts, &request);
         traffic->first_us = traffic->requests++ ? traffic->first_us : entry->time_us;
         traffic->last_us = MAX(traffic->last_us, entry->time_us);
-        traffic->from_private += ranges_contain(private, facts.identity.address);
-        traffic->from_cloudflare += ranges_contain(cloudflare, facts.identity.address);
-        traffic->forwarded += forwarded_for && forwarded_for->value.size > 0 &&
-                              !request_peer_is_trusted(&request, policy->identity.trusted_proxies);
-        buffer_clear(&key);
-        key_add_ip(&key, &facts);
-        struct client_traffic *client = find_or_add_client(traffic, buffer_span(&key));
-        struct span reading = reading_at(&facts.readings, 0);
-        bool is_page = !is_asset(reading);
-        client->requests++;
-        for (enum measure measure = 0; measure < (is_page ? MEASURES : PAGES_IN_A_MINUTE);
-             measure++)
-            meter_add(&client->meters[measure], PERIODS_US[measure], traffic->last_us);
-        if (is_page && name_endpoint(name, &request, reading))
-            add_endpoint_request(traffic, name->str, client);
+        subtract_old_requests(traffic, &measuring->recent);
+        add_request(traffic, measuring);
     }
-    buffer_free(&key);
-    facts_free(&facts);
+    g_string_free(measuring->name, TRUE);
+    facts_free(&measuring->facts);
+    arena_free(arena);
 }
 
 void traffic_free(struct traffic *traffic) {
     g_hash_table_unref(traffic->endpoints);
-    g_hash_table_unref(traffic->clients);
-    arena_free(traffic->arena);
+    for (enum meter_kind kind = 0; kind < METER_KINDS; kind++)
+        meters_clear(&traffic->meters[kind]);
 }

@@ -80,7 +80,7 @@ interface ViewContext {
 }
 interface View { title: string; draw(context: ViewContext): Promise<Content> }
 
-/** The part of Chart.js that the dashboard uses. */
+/** The part of Chart.js that the dashboard and the report use. */
 declare class Chart {
   static defaults: { color: string; font: { size: number } };
   constructor(canvas: HTMLCanvasElement, configuration: object);

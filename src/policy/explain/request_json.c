@@ -50,8 +50,9 @@ static void add_headers(struct buffer *out, const struct policy *policy, struct 
     size_t count = 0;
     for (size_t i = 0; i < policy->used_source_count; i++) {
         const struct source *source = &policy->used_sources[i];
-        g_autoptr(GString) value =
-            source->kind != SOURCE_QUERY ? sent_value(policy, facts, source) : NULL;
+        g_autoptr(GString) value = source->kind == SOURCE_HEADER || source->kind == SOURCE_COOKIE
+                                       ? sent_value(policy, facts, source)
+                                       : NULL;
         if (value && value->len > 0 && source->kind == SOURCE_COOKIE)
             g_string_append_printf(cookies, "%s%.*s=%s", cookies->len ? "; " : "",
                                    SPAN_ARGS(source->name), value->str);
@@ -62,6 +63,16 @@ static void add_headers(struct buffer *out, const struct policy *policy, struct 
         add_member(out, count == 0, SPAN("Cookie"), span_of(cookies->str));
 }
 
+static void add_basic_user(struct buffer *out, const struct policy *policy, struct facts *facts) {
+    for (size_t i = 0; i < policy->used_source_count; i++) {
+        const struct source *source = &policy->used_sources[i];
+        g_autoptr(GString) user =
+            source->kind == SOURCE_BASIC_USER ? sent_value(policy, facts, source) : NULL;
+        if (user && user->len > 0)
+            add_member(out, false, SPAN("basic_user"), span_of(user->str));
+    }
+}
+
 void request_add_json(struct buffer *out, const struct policy *policy, struct facts *facts) {
     struct address_text address = address_format(facts->identity.address);
     add_member(out, false, SPAN("ip"), span_of(address.text));
@@ -69,6 +80,7 @@ void request_add_json(struct buffer *out, const struct policy *policy, struct fa
     add_member(out, false, SPAN("host"), facts_host(facts, facts->request->host));
     buffer_add(out, SPAN(",\"path\":"));
     add_path(out, policy, facts);
+    add_basic_user(out, policy, facts);
     buffer_add(out, SPAN(",\"headers\":{"));
     add_headers(out, policy, facts);
     buffer_add_char(out, '}');

@@ -18,6 +18,7 @@ enum body_state {
 struct logged {
     int64_t time_us;
     struct span peer_name;       /* the client's name, if the log has that instead of an address */
+    struct span basic_user;      /* empty if the log has none */
     const char *customer, *plan; /* NULL if the log does not name them */
 };
 

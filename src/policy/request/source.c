@@ -116,6 +116,9 @@ void value_from_source(struct value *value, const struct request *request,
         value_from_header(value, request->headers, source->name);
     } else if (source->kind == SOURCE_BEARER) {
         value_from_bearer(value, request->headers);
+    } else if (source->kind == SOURCE_BASIC_USER && request->logged &&
+               request->logged->basic_user.size > 0) {
+        value_record(value, request->logged->basic_user);
     } else if (source->kind == SOURCE_BASIC_USER) {
         value_from_basic_user(value, request->headers);
     } else if (source->kind == SOURCE_COOKIE) {

@@ -77,12 +77,17 @@ static enum consistency read_consistency(struct reader *reader, const struct nod
                        WORDS("exact", "approximate", "eventual"), EXACT);
 }
 
+static enum algorithm algorithm_for_count(uint64_t count) {
+    return count <= LARGEST_DEFAULT_LOG ? ALGORITHM_SLIDING_LOG : ALGORITHM_SLIDING_COUNTER;
+}
+
 static void choose_algorithm(struct reader *reader, const struct node *node, struct rule *rule,
                              uint64_t count) {
-    /* Nodes cannot merge logs, so an eventual rule has none. */
-    bool may_be_log = count <= LARGEST_DEFAULT_LOG && read_consistency(reader, node) != EVENTUAL;
-    enum algorithm usual = may_be_log ? ALGORITHM_SLIDING_LOG : ALGORITHM_SLIDING_COUNTER;
     const struct node *named = node_get(node, "algorithm");
+    /* Nodes cannot merge logs, so an eventual rule has none. */
+    bool is_eventual = read_consistency(reader, node) == EVENTUAL;
+    enum algorithm usual = is_eventual ? ALGORITHM_SLIDING_COUNTER : algorithm_for_count(count);
+    rule->has_algorithm_by_count = !named && !rule->has_burst && !is_eventual;
     rule->algorithm = read_choice(reader, named, "algorithm", ALGORITHM_NAMES,
                                   rule->has_burst ? ALGORITHM_TOKEN_BUCKET : (int)usual);
     if (rule->has_burst && !algorithm_is_bucket(rule->algorithm))
@@ -353,6 +358,29 @@ void rule_read(struct reader *reader, const struct node *node, struct sources ap
 
 struct phrase rule_quantity(const struct rule *rule, uint64_t number) {
     return *rule->currency ? money_phrase(number, rule->currency) : number_phrase(number);
+}
+
+bool rule_set_count(struct rule *rule, uint64_t count) {
+    enum algorithm old = rule->algorithm;
+    rule->algorithm = rule->has_algorithm_by_count ? algorithm_for_count(count) : old;
+    rule->allowance.count = count;
+    rule->allowance.capacity = rule->has_burst ? rule->allowance.capacity : count;
+    rule->scope = scope_of(rule);
+    struct rate rate = rule_rate(rule, rule->allowance);
+    /* A log cannot be approximate, and a plan's count may be too large for one. */
+    bool becomes_log = rule->algorithm == ALGORITHM_SLIDING_LOG && old != ALGORITHM_SLIDING_LOG;
+    return lg_rate_validate(&rate) == LG_OK &&
+           !(becomes_log && (rule->sharing.is_approximate || rule->has_overrides));
+}
+
+char *rule_limit_line(const struct rule *rule) {
+    struct phrase count = rule_quantity(rule, rule->allowance.count);
+    if (rule->allowance.unlimited || rule->algorithm == ALGORITHM_IN_FLIGHT)
+        return g_strdup_printf("%s: %s", amount_key(rule),
+                               rule->allowance.unlimited ? "unlimited" : count.text);
+    const char *period = rule->per_period + strlen("per ");
+    return g_strdup_printf("%s: %s%s%s", amount_key(rule), count.text,
+                           g_ascii_isdigit(*period) ? " per " : "/", period);
 }
 
 void rule_complete_for_door(struct rule *rule, const char *name, const char *family) {

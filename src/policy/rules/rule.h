@@ -42,6 +42,7 @@ struct rule {
     bool shows_headers;
     bool reads_prompt; /* for its cost, or for a `model` condition */
     bool has_burst;
+    bool has_algorithm_by_count; /* it names none, so its count has chosen one */
     bool obeys_retry_after;
     bool has_overrides;    /* some plan or customer in the policy overrides its limit */
     bool counts_customers; /* its key includes `customer` */
@@ -76,6 +77,14 @@ extern const char *const ALGORITHM_NAMES[];
 
 void rule_read(struct reader *reader, const struct node *node, struct sources api_key,
                struct rule *rule);
+
+/* Has the effect of writing this count in its limit. Returns false if the rule may then be invalid.
+ */
+bool rule_set_count(struct rule *rule, uint64_t count);
+
+/* The line of a policy that gives a rule its limit, such as "limit: 5/minute". The caller frees it.
+ */
+char *rule_limit_line(const struct rule *rule);
 
 /* Reads a plan's or customer's override of the rule's limit. */
 struct override rule_read_override(struct reader *reader, const struct node *node,

@@ -1,0 +1,71 @@
+#include "replay/proxy_signs.h"
+
+#include "policy/rules/ranges.h"
+#include "replay/id_table.h"
+#include "replay/report_json.h"
+
+#define ENOUGH_REQUESTS 1000
+/* After this many requests, only a sample is examined, which saves a tenth of a replay's time. */
+#define ALL_EXAMINED 100000
+#define ONE_EXAMINED_IN 17
+
+void proxy_signs_begin(struct proxy_signs *signs) {
+    struct arena *arena = arena_new();
+    *signs = (struct proxy_signs){.arena = arena,
+                                  .private = ranges_named(arena, "private"),
+                                  .cloudflare = ranges_named(arena, "cloudflare")};
+}
+
+static void count_client(struct proxy_signs *signs, const struct facts *facts) {
+    struct span name = facts->request->logged->peer_name;
+    const struct address *address = &facts->identity.address;
+    uint64_t id =
+        id_of(name.size > 0 ? name : (struct span){(const char *)address, sizeof *address});
+    for (size_t i = 0; i < signs->client_count; i++)
+        if (signs->first_clients[i] == id)
+            return;
+    signs->first_clients[signs->client_count++] = id;
+}
+
+void proxy_signs_add(struct proxy_signs *signs, const struct facts *facts) {
+    if (signs->client_count <= FEW_ADDRESSES)
+        count_client(signs, facts);
+    uint64_t weight = ++signs->requests <= ALL_EXAMINED ? 1 : ONE_EXAMINED_IN;
+    if (signs->requests % weight != 0)
+        return;
+    const struct identity *identity = &facts->identity;
+    const struct header *forwarded_for = headers_find(facts->request->headers, FORWARDED_FOR);
+    signs->examined += weight;
+    signs->from_private += weight * ranges_contain(signs->private, identity->address);
+    signs->from_cloudflare += weight * ranges_contain(signs->cloudflare, identity->address);
+    signs->forwarded +=
+        weight * (forwarded_for && forwarded_for->value.size > 0 &&
+                  !request_peer_is_trusted(facts->request, identity->settings->trusted_proxies));
+}
+
+void proxy_signs_warn(const struct proxy_signs *signs, json_t *warnings) {
+    bool has_few = signs->client_count <= FEW_ADDRESSES && signs->requests >= ENOUGH_REQUESTS;
+    const struct {
+        uint64_t requests;
+        const char *what;
+    } kinds[] = {{signs->forwarded, "carry X-Forwarded-For"},
+                 {signs->from_cloudflare, "come from Cloudflare's network"},
+                 {signs->from_private, "come from private or loopback addresses"},
+                 {has_few ? signs->examined : 0, "come from five addresses or fewer"}};
+    for (size_t i = 0; signs->examined > 0 && i < G_N_ELEMENTS(kinds); i++) {
+        if (kinds[i].requests * 3 < signs->examined)
+            continue;
+        add_sentence(
+            warnings,
+            "The addresses look like a proxy's: %s of the requests %s. Many visitors would "
+            "then share one counter. %s the proxy with --trusted-proxies, or in the "
+            "policy's trusted_proxies.",
+            share_phrase(kinds[i].requests, signs->examined).text, kinds[i].what,
+            i == 0 ? "Name" : "Log X-Forwarded-For, and name");
+        return;
+    }
+}
+
+void proxy_signs_clear(struct proxy_signs *signs) {
+    arena_free(signs->arena);
+}
