@@ -15,7 +15,8 @@ void fuzz(struct span input) {
         g_assert_true(entry->time_us >= 0 && entry->time_us <= MAX_TIME &&
                       entry->status < STATUS_LIMIT);
         struct logged logged;
-        struct request request = entry_request(entry, &logged);
+        struct request request;
+        entry_describe(entry, &request, &logged);
         admission_begin(&admission, engine);
         if (!entry_is_call(entry))
             admission_request_head(&admission, &request);

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-size_t entry_size(const struct log_entry *entry) {
+static size_t size_of_copy(const struct log_entry *entry) {
     size_t size = sizeof *entry + entry->headers.count * sizeof(struct header);
     for (size_t i = 0; i < LOG_TEXTS; i++)
         size += entry->texts[i].size + 1;
@@ -22,11 +22,13 @@ static struct span copy_text(struct span text, char **next) {
 }
 
 struct log_entry *entry_copy(const struct log_entry *entry) {
-    struct log_entry *copy = g_malloc(entry_size(entry));
+    size_t size = size_of_copy(entry);
+    struct log_entry *copy = g_malloc(size);
     struct header *headers = (struct header *)(copy + 1);
     char *next = (char *)(headers + entry->headers.count);
     char *client = next;
     *copy = *entry;
+    copy->size = size;
     copy->headers.items = headers;
     for (size_t i = 0; i < LOG_TEXTS; i++)
         copy->texts[i] = copy_text(entry->texts[i], &next);
@@ -39,22 +41,19 @@ struct log_entry *entry_copy(const struct log_entry *entry) {
     return copy;
 }
 
-struct request entry_request(const struct log_entry *entry, struct logged *logged) {
+void entry_describe(const struct log_entry *entry, struct request *request, struct logged *logged) {
     const struct span *texts = entry->texts;
-    bool is_anonymous = texts[LOG_CUSTOMER].size == 0;
-    *logged = (struct logged){.time_us = entry->time_us,
-                              .customer = is_anonymous ? NULL : texts[LOG_CUSTOMER].data,
-                              .plan = texts[LOG_PLAN].data,
-                              .peer_name = entry->has_peer_name ? texts[LOG_CLIENT] : SPAN(""),
-                              .basic_user = texts[LOG_USER]};
-    return (struct request){.method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-"),
-                            /* A malformed request has no path. Only wildcards match "*". */
-                            .target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*"),
-                            .host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN(""),
-                            .headers = entry->headers,
-                            .peer = entry->peer,
-                            .peer_is_proxy = texts[LOG_CLIENT].size == 0,
-                            .body_state = BODY_COMPLETE,
-                            .body = SPAN(""),
-                            .logged = logged};
+    logged->time_us = entry->time_us;
+    logged->peer_name = entry->has_peer_name ? texts[LOG_CLIENT] : SPAN("");
+    logged->basic_user = texts[LOG_USER];
+    logged->customer = texts[LOG_CUSTOMER].size > 0 ? texts[LOG_CUSTOMER].data : NULL;
+    logged->plan = texts[LOG_PLAN].data;
+    *request = (struct request){.body_state = BODY_COMPLETE, .body = SPAN(""), .logged = logged};
+    request->method = texts[LOG_METHOD].size ? texts[LOG_METHOD] : SPAN("-");
+    /* A malformed request has no path. Only wildcards match "*". */
+    request->target = texts[LOG_TARGET].size ? texts[LOG_TARGET] : SPAN("*");
+    request->host = texts[LOG_HOST].size ? texts[LOG_HOST] : SPAN("");
+    request->headers = entry->headers;
+    request->peer = entry->peer;
+    request->peer_is_proxy = texts[LOG_CLIENT].size == 0;
 }

@@ -35,6 +35,7 @@ enum log_text {
 };
 
 struct log_entry {
+    size_t size; /* of the allocation, if it comes from entry_copy() */
     int64_t time_us;
     enum log_format format;
     int status; /* 0 if unknown */
@@ -52,13 +53,11 @@ static inline bool entry_is_call(const struct log_entry *entry) {
     return entry->texts[LOG_RULE].data;
 }
 
-/* The number of bytes that entry_copy() allocates. */
-size_t entry_size(const struct log_entry *entry);
 /*
  * Returns a deep copy in one allocation, which the caller frees with g_free(). The copy's texts end
  * in NUL, and its client is in lower case.
  */
 struct log_entry *entry_copy(const struct log_entry *entry);
 
-/* `entry` must come from entry_copy(). The returned request points into it, and to `logged`. */
-struct request entry_request(const struct log_entry *entry, struct logged *logged);
+/* `entry` must come from entry_copy(). The request then points into it, and to `logged`. */
+void entry_describe(const struct log_entry *entry, struct request *request, struct logged *logged);

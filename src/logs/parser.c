@@ -194,6 +194,9 @@ enum line_kind parser_read(struct parser *parser, struct span line, const char *
     while (starts_with(line, '\0'))
         line = span_after(line, 1);
     parser_forget_texts(parser);
+    begin_entry(parser, FORMAT_COMMON);
+    if (!parser->syntax.formats && read_plain_common(parser, span_trim(line)))
+        return LINE_ENTRY;
     parser->wrapper_time = SPAN("");
     *problem = read_layer(parser, line, 0);
     if (!*problem && !entry_is_call(&parser->entry))

@@ -8,10 +8,11 @@
 
 #define MAX_LOG_FIELDS 200
 
-/* What the command line says about the logs' lines. Either may be NULL. */
+/* How to read the logs' lines. Either pointer may be NULL. */
 struct log_syntax {
     const char *const *field_options; /* the values of --field */
     GPtrArray *formats;               /* a struct line_format for each --format */
+    bool skips_browser_headers; /* nobody reads Referer or User-Agent, so they need not be kept */
 };
 
 /* The named fields of one line, by their roles. */

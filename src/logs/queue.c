@@ -30,7 +30,7 @@ void queue_push(struct entry_queue *queue, struct log_entry *entry, uint64_t ord
     if (is_out_of_order)
         sift_up(items_of(buffer), count_of(buffer) - 1, item);
     queue->count++;
-    queue->bytes += entry_size(entry);
+    queue->bytes += entry->size;
 }
 
 /*
@@ -67,7 +67,7 @@ struct log_entry *queue_pop(struct entry_queue *queue) {
     else
         pop_heap(&queue->out_of_order);
     queue->count--;
-    queue->bytes -= entry_size(entry);
+    queue->bytes -= entry->size;
     /* Prefetch the next entry, which has been queued for so long that it has left the CPU cache. */
     for (size_t line = 0; line < 6 && buffer_size(&queue->in_order) > 0; line++)
         __builtin_prefetch((char *)items_of(&queue->in_order)->entry + 64 * line);

@@ -9,6 +9,9 @@ bool read_haproxy(struct parser *parser, struct span line);
 bool read_envoy(struct parser *parser, struct span line);
 bool read_alb(struct parser *parser, struct span line);
 
+/* A fast path for the usual line: an IPv4 client, no user, no wrapper. It also sets `peer`. */
+bool read_plain_common(struct parser *parser, struct span line);
+
 /* These call fields_add() instead. */
 bool read_w3c(struct parser *parser, struct span line);
 bool read_logfmt(struct parser *parser, struct span line);

@@ -6,11 +6,17 @@
 #include "logs/readers.h"
 
 #define MAX_WORDS_BEFORE_THE_TIME 12
+#define COMMON_TIME_SIZE (sizeof "29/Jan/2025:00:00:13 +0000" - 1)
 
+/* Words are short, so a loop is quicker than memchr(). */
 static struct span cut_word(struct span *rest) {
-    struct span word = span_cut(rest, ' ');
-    while (starts_with(*rest, ' '))
-        *rest = span_after(*rest, 1);
+    size_t size = 0;
+    while (size < rest->size && rest->data[size] != ' ')
+        size++;
+    struct span word = span_first(*rest, size);
+    while (size < rest->size && rest->data[size] == ' ')
+        size++;
+    *rest = span_after(*rest, size);
     return word;
 }
 
@@ -87,24 +93,49 @@ static bool read_common_head(struct parser *parser, struct span head) {
     return true;
 }
 
-bool read_common(struct parser *parser, struct span line) {
-    struct span head = cut_through_time(parser, &line);
-    if (!head.data || !starts_with(line, '"') || !read_common_head(parser, head))
-        return false;
+/* Reads the line from its request on. */
+static void read_common_tail(struct parser *parser, struct span line) {
     parser_set_request_line(parser, cut_field(parser, &line));
     parser_set_status(parser, cut_word(&line));
     cut_word(&line);
     if (!starts_with(line, '"'))
-        return true;
+        return;
     parser_add_header(parser, SPAN("Referer"), cut_field(parser, &line));
     parser_add_header(parser, SPAN("User-Agent"), cut_field(parser, &line));
+    if (parser->syntax.skips_browser_headers)
+        parser->entry.headers.count = 0;
+    if (!starts_with(line, '"'))
+        return;
     /* A third quoted field is taken as X-Forwarded-For only if it ends in an address. */
-    struct span forwarded_for = starts_with(line, '"') ? cut_field(parser, &line) : SPAN("");
+    struct span forwarded_for = cut_field(parser, &line);
     const char *comma = memrchr(forwarded_for.data, ',', forwarded_for.size);
     struct span last =
         span_trim(span_after(forwarded_for, comma ? (size_t)(comma + 1 - forwarded_for.data) : 0));
     if (last.size > 1 && address_parse(last, &(struct address){0}))
         parser_add_header(parser, SPAN("X-Forwarded-For"), forwarded_for);
+}
+
+bool read_common(struct parser *parser, struct span line) {
+    struct span head = cut_through_time(parser, &line);
+    if (!head.data || !starts_with(line, '"') || !read_common_head(parser, head))
+        return false;
+    read_common_tail(parser, line);
+    return true;
+}
+
+bool read_plain_common(struct parser *parser, struct span line) {
+    static const struct span BEFORE_TIME = SPAN_INIT(" - - ["), AFTER_TIME = SPAN_INIT("] \"");
+    size_t size = address_scan_v4(line, &parser->entry.peer);
+    struct span rest = span_after(line, size);
+    if (size == 0 || rest.size < BEFORE_TIME.size + COMMON_TIME_SIZE + AFTER_TIME.size ||
+        memcmp(rest.data, BEFORE_TIME.data, BEFORE_TIME.size) != 0)
+        return false;
+    struct span time = {rest.data + BEFORE_TIME.size, COMMON_TIME_SIZE};
+    if (memcmp(time.data + time.size, AFTER_TIME.data, AFTER_TIME.size) != 0 ||
+        !parser_set_common_time(parser, time))
+        return false;
+    parser->entry.texts[LOG_CLIENT] = span_first(line, size);
+    read_common_tail(parser, span_after(rest, BEFORE_TIME.size + time.size + strlen("] ")));
     return true;
 }
 

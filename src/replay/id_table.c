@@ -2,12 +2,14 @@
 
 #include <glib.h>
 #include <sodium.h>
+#include <sys/mman.h>
 
 #include "stores/memory/siphash.h"
 
 #define FEWEST_SLOTS 16
 /* Up to this size a table grows whatever its budget, so that its sample is of some use. */
 #define FREE_SLOTS 1024
+#define HUGE_PAGE_SIZE ((size_t)2 << 20)
 #define MOST_SLOTS ((size_t)1 << 22)
 
 uint64_t id_of(struct span bytes) {
@@ -35,6 +37,18 @@ static size_t charged_bytes(size_t size) {
     return size > FREE_SLOTS ? size * sizeof(struct id_slot) : 0;
 }
 
+/* Each look-up in a large table would also miss the TLB, unless its pages are huge. */
+static struct id_slot *new_slots(size_t size) {
+    size_t bytes = size * sizeof(struct id_slot);
+    if (bytes < HUGE_PAGE_SIZE)
+        return g_malloc0(bytes);
+    void *slots = aligned_alloc(HUGE_PAGE_SIZE, bytes);
+    if (!slots)
+        g_error("out of memory");
+    madvise(slots, bytes, MADV_HUGEPAGE);
+    return memset(slots, 0, bytes);
+}
+
 static bool grow(struct id_table *table) {
     struct id_table old = *table;
     size_t size = MAX(2 * old.size, FEWEST_SLOTS);
@@ -43,7 +57,7 @@ static bool grow(struct id_table *table) {
         return false;
     if (table->budget)
         *table->budget -= more_bytes;
-    table->slots = g_new0(struct id_slot, size);
+    table->slots = new_slots(size);
     table->size = size;
     for (size_t i = 0; i < old.size; i++)
         if (old.slots[i].id)

@@ -10,7 +10,9 @@ static bool has_sent_value(const struct log_entry *entry, const struct source *s
     for (size_t i = 0; source->kind == SOURCE_HEADER && i < entry->headers.count; i++)
         if (header_names_alike(entry->headers.items[i].name, source->name))
             return true;
-    struct request request = entry_request(entry, &(struct logged){0});
+    struct logged logged;
+    struct request request;
+    entry_describe(entry, &request, &logged);
     struct value value = {0};
     value_from_source(&value, &request, source);
     bool has_value = value_count(&value) > 0;

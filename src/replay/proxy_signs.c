@@ -5,7 +5,7 @@
 #include "replay/report_json.h"
 
 #define ENOUGH_REQUESTS 1000
-/* After this many requests, only a sample is examined, which saves a tenth of a replay's time. */
+/* After this many requests, only a sample is examined, to save time. */
 #define ALL_EXAMINED 100000
 #define ONE_EXAMINED_IN 17
 
@@ -30,9 +30,9 @@ static void count_client(struct proxy_signs *signs, const struct facts *facts) {
 void proxy_signs_add(struct proxy_signs *signs, const struct facts *facts) {
     if (signs->client_count <= FEW_ADDRESSES)
         count_client(signs, facts);
-    uint64_t weight = ++signs->requests <= ALL_EXAMINED ? 1 : ONE_EXAMINED_IN;
-    if (signs->requests % weight != 0)
+    if (++signs->requests > ALL_EXAMINED && signs->requests % ONE_EXAMINED_IN != 0)
         return;
+    uint64_t weight = signs->requests > ALL_EXAMINED ? ONE_EXAMINED_IN : 1;
     const struct identity *identity = &facts->identity;
     const struct header *forwarded_for = headers_find(facts->request->headers, FORWARDED_FOR);
     signs->examined += weight;

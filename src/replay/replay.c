@@ -147,9 +147,23 @@ static json_t *page_json(const struct run *run, const struct log_inputs *inputs)
                      run->comparison ? comparison_json(run->comparison, true) : NULL);
 }
 
-json_t *replay(const struct log_inputs *inputs, const struct replay_options *options,
-               char **error) {
-    struct logs *logs = logs_open(inputs, error);
+static bool reads_browser_headers(const struct policy *policy) {
+    size_t size = 0;
+    const char *names = policy ? g_bytes_get_data(policy->judged_header_names, &size) : NULL;
+    for (struct span rest = {names, size}; rest.size > 0;) {
+        struct span name = span_cut(&rest, ',');
+        if (header_names_alike(name, SPAN("Referer")) ||
+            header_names_alike(name, SPAN("User-Agent")))
+            return true;
+    }
+    return false;
+}
+
+json_t *replay(const struct log_inputs *given, const struct replay_options *options, char **error) {
+    struct log_inputs inputs = *given;
+    inputs.syntax.skips_browser_headers =
+        !reads_browser_headers(options->policy) && !reads_browser_headers(options->old_policy);
+    struct logs *logs = logs_open(&inputs, error);
     if (!logs)
         return NULL;
     struct run *run = run_new(options, logs);
@@ -159,7 +173,7 @@ json_t *replay(const struct log_inputs *inputs, const struct replay_options *opt
     json_t *report = report_json(run, logs_troubles(logs));
     logs_close(logs);
     if (options->is_for_page)
-        json_object_set_new(report, "page", page_json(run, inputs));
+        json_object_set_new(report, "page", page_json(run, &inputs));
     run_free(run);
     return report;
 }

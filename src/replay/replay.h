@@ -22,7 +22,7 @@ struct replay_options {
  * Returns the report, in which every string is safe for a terminal. On failure it returns NULL, and
  * sets `error` to one or more lines that the caller frees.
  */
-json_t *replay(const struct log_inputs *inputs, const struct replay_options *options, char **error);
+json_t *replay(const struct log_inputs *given, const struct replay_options *options, char **error);
 
 /* Prints the whole report as text. */
 void report_print(const json_t *report, FILE *out);

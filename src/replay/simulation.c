@@ -71,6 +71,13 @@ static void add_call_to_group(struct simulation *simulation, const struct log_en
         simulation->admission.call.count = 0;
 }
 
+static bool counts_by_status(const struct admission *admission) {
+    for (size_t i = 0; i < admission_receipt_count(admission); i++)
+        if (admission->receipts[i].counted_statuses)
+            return true;
+    return false;
+}
+
 static enum replay_result decide(struct simulation *simulation, const struct log_entry *entry) {
     struct admission *admission = &simulation->admission;
     simulation->now_us = MAX(simulation->now_us, entry->time_us);
@@ -80,7 +87,7 @@ static enum replay_result decide(struct simulation *simulation, const struct log
             return REPLAY_NOT_A_REQUEST;
     } else {
         begin_admission(simulation);
-        simulation->request = entry_request(entry, &simulation->logged);
+        entry_describe(entry, &simulation->request, &simulation->logged);
         admission_request_head(admission, &simulation->request);
         simulation->error = admission->error;
     }
@@ -93,7 +100,7 @@ static enum replay_result decide(struct simulation *simulation, const struct log
         return admission->is_denied ? REPLAY_REFUSED : REPLAY_INVALID;
     if (admission_outcome(admission) != OUTCOME_ALLOWED)
         return REPLAY_REFUSED;
-    if (entry->status)
+    if (entry->status && counts_by_status(admission))
         admission_response_head(admission, entry->status, (struct headers){0});
     for (size_t i = 0; i < admission->call.count; i++)
         if (!admission->call.checks[i].verdict.allowed)

@@ -29,9 +29,13 @@ void timeline_add(struct timeline *timeline, int64_t time_us, enum replay_result
         timeline->first_us = time_us;
         timeline->step_us = LG_SECOND;
     }
-    while (index_of(timeline, time_us) >= TIMELINE_STEPS)
-        widen(timeline);
-    timeline->counts[index_of(timeline, time_us)][result]++;
+    if (time_us >= timeline->step_end_us) {
+        while (index_of(timeline, time_us) >= TIMELINE_STEPS)
+            widen(timeline);
+        timeline->step = index_of(timeline, time_us);
+        timeline->step_end_us = (time_us / timeline->step_us + 1) * timeline->step_us;
+    }
+    timeline->counts[timeline->step][result]++;
     timeline->last_us = time_us;
 }
 

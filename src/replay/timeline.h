@@ -11,6 +11,7 @@
 struct timeline {
     int64_t first_us, last_us;
     int64_t step_us;
+    int64_t step, step_end_us; /* the index of the latest step, and its end */
     json_int_t counts[TIMELINE_STEPS][REPLAY_RESULTS];
 };
 

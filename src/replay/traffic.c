@@ -121,7 +121,8 @@ void traffic_measure(struct traffic *traffic, const struct policy *policy, struc
         if (entry_is_call(entry))
             continue;
         struct logged logged;
-        struct request request = entry_request(entry, &logged);
+        struct request request;
+        entry_describe(entry, &request, &logged);
         facts_set_request(&measuring->facts, &request);
         traffic->first_us = traffic->requests++ ? traffic->first_us : entry->time_us;
         traffic->last_us = MAX(traffic->last_us, entry->time_us);

@@ -15,16 +15,40 @@ static struct address from_v4(struct in_addr v4) {
     return address;
 }
 
+size_t address_scan_v4(struct span text, struct address *address) {
+    unsigned char bytes[4];
+    size_t at = 0;
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        if (i > 0 && (at == text.size || text.data[at++] != '.'))
+            return 0;
+        size_t start = at;
+        unsigned number = 0;
+        for (; at < text.size && at - start < 3 && ascii_is_digit(text.data[at]); at++)
+            number = number * 10 + (unsigned)(text.data[at] - '0');
+        /* Some programs read a leading zero as octal. */
+        if (at == start || number > UINT8_MAX || (text.data[start] == '0' && at - start > 1))
+            return 0;
+        bytes[i] = (unsigned char)number;
+    }
+    memcpy(address->bytes, V4_MAPPED, V4_OFFSET);
+    memcpy(address->bytes + V4_OFFSET, bytes, sizeof bytes);
+    return at;
+}
+
+static bool is_v4(struct span text, struct address *address) {
+    struct address found;
+    bool is_whole = text.size > 0 && address_scan_v4(text, &found) == text.size;
+    if (is_whole)
+        *address = found;
+    return is_whole;
+}
+
 static bool parse_bare(struct span text, struct address *address) {
     char copy[INET6_ADDRSTRLEN] = {0};
-    if (text.size >= sizeof copy || span_has(text, '\0'))
+    if (text.size == 0 || text.size >= sizeof copy || span_has(text, '\0'))
         return false;
-    memcpy(copy, text.data, text.size);
-    struct in_addr v4;
-    if (inet_pton(AF_INET, copy, &v4) != 1)
-        return inet_pton(AF_INET6, copy, address->bytes) == 1;
-    *address = from_v4(v4);
-    return true;
+    return is_v4(text, address) ||
+           inet_pton(AF_INET6, memcpy(copy, text.data, text.size), address->bytes) == 1;
 }
 
 /* Returns the host, and leaves in `port` all that follows it, colon included. */
@@ -53,6 +77,8 @@ static bool parse_colon_port(struct span text, uint16_t *port) {
 }
 
 bool address_parse(struct span text, struct address *address) {
+    if (is_v4(text, address))
+        return true;
     struct span port_text;
     uint16_t port;
     struct span host = split_port(text, &port_text);

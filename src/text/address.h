@@ -37,6 +37,8 @@ struct address_text {
 
 /* Also accepts a port, brackets or a zone, as proxies send them, and ignores those. */
 bool address_parse(struct span text, struct address *address);
+/* Returns the size of the IPv4 address that the text begins with, or 0. */
+size_t address_scan_v4(struct span text, struct address *address);
 bool address_is_v4(struct address address);
 struct address address_masked(struct address address, unsigned prefix);
 struct address_text address_format(struct address address);

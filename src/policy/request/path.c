@@ -139,13 +139,15 @@ static bool has_reading(const struct readings *readings, struct span reading) {
 
 /* Whether the path has one reading and needs no decoding. Most paths take this fast route. */
 static bool is_plain(struct span path) {
-    for (size_t i = 1; i < path.size; i++) {
-        char c = path.data[i];
-        if (c == '%' || c == ';' || c == '\\' || c == '#' ||
-            (path.data[i - 1] == '/' && (c == '/' || c == '.')))
-            return false;
-    }
-    return path.size > 0 && path.data[0] == '/';
+    enum { NEVER = 1, NOT_AFTER_SLASH = 2 };
+    static const unsigned char KINDS[256] = {
+        ['%'] = NEVER, [';'] = NEVER,           ['\\'] = NEVER,
+        ['#'] = NEVER, ['/'] = NOT_AFTER_SLASH, ['.'] = NOT_AFTER_SLASH};
+    unsigned found = 0;
+    for (size_t i = 1; i < path.size; i++)
+        found |= KINDS[(unsigned char)path.data[i]] &
+                 (path.data[i - 1] == '/' ? NEVER | NOT_AFTER_SLASH : NEVER);
+    return !found && path.size > 0 && path.data[0] == '/';
 }
 
 static bool is_slash(char c) {

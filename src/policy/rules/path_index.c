@@ -11,6 +11,7 @@ struct path_index {
     GHashTable *literals;
     struct path_index *any; /* the child for a capture or a wildcard segment */
     struct rule_set *rules;
+    size_t word_count; /* the rest of its words are 0 */
 };
 
 static struct path_index *any_child(struct arena *arena, struct path_index *tree) {
@@ -51,6 +52,7 @@ static void add_rule(struct arena *arena, struct path_index *node, size_t rule) 
     if (!node->rules)
         node->rules = ARENA_NEW(arena, struct rule_set, 1);
     node->rules->words[rule / 64] |= UINT64_C(1) << rule % 64;
+    node->word_count = MAX(node->word_count, rule / 64 + 1);
 }
 
 struct path_index *path_index_new(struct arena *arena, const struct rule *rules, size_t count) {
@@ -70,7 +72,7 @@ struct path_index *path_index_new(struct arena *arena, const struct rule *rules,
 }
 
 static void collect_rules(const struct path_index *tree, struct span rest, struct rule_set *found) {
-    for (size_t i = 0; tree->rules && i < G_N_ELEMENTS(found->words); i++)
+    for (size_t i = 0; tree->rules && i < tree->word_count; i++)
         found->words[i] |= tree->rules->words[i];
     if (rest.size == 0 || !(tree->literals || tree->any))
         return;
