@@ -11,7 +11,7 @@ void fuzz(struct span input) {
         const char *problem;
         if (parser_read(parser, span_cut(&input, '\n'), &problem) != LINE_ENTRY)
             continue;
-        g_autofree struct log_entry *entry = entry_copy(&parser->entry);
+        g_autofree struct log_entry *entry = entry_copy(&parser->entry, &(struct spare_entries){0});
         g_assert_true(entry->time_us >= 0 && entry->time_us <= MAX_TIME &&
                       entry->status < STATUS_LIMIT);
         struct logged logged;

@@ -54,12 +54,15 @@ lifeguard - a rate limiter
 	Shows which clients in your access logs a policy would have refused. Give - as _LOG_ to read
 	standard input. *--against* _OLD_ compares the policy with another one. *--html* _FILE_ also
 	writes an HTML report. *--json* prints the report as JSON, and *--decisions* prints the
-	decision for each request. For logs in JSON lines format, *--field* _WHAT_=_NAME_ says which
-	field holds a value, as in ip=client.address.
+	decision for each request. *--trusted-proxies* _LIST_ takes the place of the policy's own.
+
+	*--format* _STRING_ takes the log\_format of nginx or the LogFormat of Apache, for a log that is
+	not recognised. *--field* _WHAT_=_NAME_ says which field holds a value, as in ip=client.address.
+	If a log cannot be read, the others are used and the exit status is 1.
 
 *suggest* _LOG_...
 	Prints a policy that fits the traffic in your access logs, with the evidence for each limit.
-	It takes *--html*, *--json*, *--field* and *--trusted-proxies*.
+	It takes *--html*, *--json*, *--format*, *--field* and *--trusted-proxies*.
 
 # ADMIN COMMANDS
 

@@ -170,33 +170,37 @@ struct check *admission_add_check(struct admission *admission, const struct rule
         allowance.count = allowance.capacity = LG_MAX_AMOUNT;
     struct receipt *receipt = &admission->receipts[admission->call.count];
     struct check *check = &admission->call.checks[admission->call.count++];
-    *receipt = (struct receipt){.rule = rule,
-                                .rule_name = rule->name,
-                                .rule_serial = rule->stats ? rule->stats->serial : 0,
-                                .cost = rule->cost,
-                                .counted_statuses = rule->counted_statuses,
-                                .ban_steps = rule->ban_steps,
-                                .obeys_retry_after = rule->obeys_retry_after,
-                                .calendar = rule_calendar_for(rule, caller ? caller->listed : NULL),
-                                .shows_headers = rule->shows_headers,
-                                .client_offset = client_offset,
-                                .ban_us = admission->is_paused ? 0 : rule->ban_us,
-                                .is_shadow = rule->shadow || admission->is_paused,
-                                .awaits_cost = cost_depends_on_response(&rule->cost)};
-    *check = (struct check){
-        .operation = OPERATION_TAKE,
-        .shadow = receipt->is_shadow,
-        .has_own_counter = admission->kind == ADMISSION_OF_REQUEST,
-        .wants_refill_time = admission->policy->header_styles & HEADERS_IETF_10,
-        .sharing = rule->sharing,
-        .rate = rule_rate(rule, allowance),
-        .scope = rule->scope,
-        .client_size = buffer_size(&admission->clients) - client_offset,
-        .cost = rule->cost.fixed,
-        .max_delay_us = settings->timeouts.wait_us,
-        /* Under count_status a refusal does not ban, as all that was taken may yet be refunded. */
-        .ban_us = rule->counted_statuses ? 0 : receipt->ban_us,
-    };
+    /* A struct that is built on the stack and then copied would stall the processor. */
+    memset(receipt, 0, sizeof *receipt);
+    receipt->rule = rule;
+    receipt->rule_name = rule->name;
+    receipt->rule_serial = rule->stats ? rule->stats->serial : 0;
+    receipt->cost = rule->cost;
+    receipt->counted_statuses = rule->counted_statuses;
+    receipt->ban_steps = rule->ban_steps;
+    receipt->obeys_retry_after = rule->obeys_retry_after;
+    receipt->calendar = rule_calendar_for(rule, caller ? caller->listed : NULL);
+    receipt->shows_headers = rule->shows_headers;
+    receipt->client_offset = client_offset;
+    receipt->ban_us = admission->is_paused ? 0 : rule->ban_us;
+    receipt->is_shadow = rule->shadow || admission->is_paused;
+    receipt->awaits_cost = cost_depends_on_response(&rule->cost);
+    memset(check, 0, sizeof *check);
+    check->operation = OPERATION_TAKE;
+    check->shadow = receipt->is_shadow;
+    check->has_own_counter = admission->kind == ADMISSION_OF_REQUEST;
+    check->wants_refill_time = admission->policy->header_styles & HEADERS_IETF_10;
+    check->sharing = rule->sharing;
+    check->rate.algorithm = rule->algorithm;
+    check->rate.count = allowance.count;
+    check->rate.capacity = allowance.capacity;
+    check->rate.period_us = rule->period_us;
+    check->scope = rule->scope;
+    check->client_size = buffer_size(&admission->clients) - client_offset;
+    check->cost = rule->cost.fixed;
+    check->max_delay_us = settings->timeouts.wait_us;
+    /* Under count_status a refusal does not ban, as all that was taken may yet be refunded. */
+    check->ban_us = rule->counted_statuses ? 0 : receipt->ban_us;
     check->sharing.needs_fresh_answer = admission->kind == ADMISSION_INTERNAL;
     if (rule->sharing.on_failure == ON_FAILURE_DEFAULT)
         check->sharing.on_failure = (unsigned char)settings->store.on_failure;

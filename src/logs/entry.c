@@ -2,6 +2,9 @@
 
 #include <glib.h>
 
+/* A smaller copy gets this size too, so that most are interchangeable. */
+#define USUAL_SIZE (sizeof(struct log_entry) + 96)
+
 static size_t size_of_copy(const struct log_entry *entry) {
     size_t size = sizeof *entry + entry->headers.count * sizeof(struct header);
     for (size_t i = 0; i < LOG_TEXTS; i++)
@@ -21,9 +24,22 @@ static struct span copy_text(struct span text, char **next) {
     return copy;
 }
 
-struct log_entry *entry_copy(const struct log_entry *entry) {
-    size_t size = size_of_copy(entry);
-    struct log_entry *copy = g_malloc(size);
+void entry_recycle(struct spare_entries *spares, struct log_entry *entry) {
+    if (entry && entry->size == USUAL_SIZE && spares->count < G_N_ELEMENTS(spares->items))
+        spares->items[spares->count++] = entry;
+    else
+        g_free(entry);
+}
+
+void spare_entries_clear(struct spare_entries *spares) {
+    while (spares->count > 0)
+        g_free(spares->items[--spares->count]);
+}
+
+struct log_entry *entry_copy(const struct log_entry *entry, struct spare_entries *spares) {
+    size_t size = MAX(size_of_copy(entry), USUAL_SIZE);
+    struct log_entry *copy =
+        size == USUAL_SIZE && spares->count > 0 ? spares->items[--spares->count] : g_malloc(size);
     struct header *headers = (struct header *)(copy + 1);
     char *next = (char *)(headers + entry->headers.count);
     char *client = next;

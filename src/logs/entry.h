@@ -53,11 +53,20 @@ static inline bool entry_is_call(const struct log_entry *entry) {
     return entry->texts[LOG_RULE].data;
 }
 
+/* The memory of used entries, which is faster to get than the allocator's. It starts zeroed. */
+struct spare_entries {
+    size_t count;
+    struct log_entry *items[1024];
+};
+
 /*
  * Returns a deep copy in one allocation, which the caller frees with g_free(). The copy's texts end
  * in NUL, and its client is in lower case.
  */
-struct log_entry *entry_copy(const struct log_entry *entry);
+struct log_entry *entry_copy(const struct log_entry *entry, struct spare_entries *spares);
+/* Like g_free(), but may keep the memory in `spares`. */
+void entry_recycle(struct spare_entries *spares, struct log_entry *entry);
+void spare_entries_clear(struct spare_entries *spares);
 
 /* `entry` must come from entry_copy(). The request then points into it, and to `logged`. */
 void entry_describe(const struct log_entry *entry, struct request *request, struct logged *logged);

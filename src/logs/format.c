@@ -1,6 +1,8 @@
 /* Compiles the text of --format. format_match.c applies the result to lines. */
 #include "logs/format.h"
 
+#include "logs/readers.h"
+
 struct compiler {
     struct line_format *format;
     const char *const *field_options;
@@ -130,12 +132,16 @@ static void read_apache_directive(struct compiler *compiler, struct span *rest) 
         compiler->error = g_strdup("a % is not followed by a directive's letter");
 }
 
+static bool is_one_quoted_string(struct span text) {
+    return starts_with(text, '"') && find_closing_quote(span_after(text, 1)) + 2 == text.size;
+}
+
 /* Returns the format's own string, which the caller frees, from any way of pasting it. */
 static char *string_of_directive(const char *text, char **error) {
     g_autofree char *copy = g_strstrip(g_strdup(text));
     bool is_nginx = g_str_has_prefix(copy, "log_format");
     bool is_apache = span_starts_nocase(span_of(copy), SPAN("LogFormat"));
-    if (!is_nginx && !is_apache && *copy != '\'' && !(*copy == '"' && strstr(copy, "\\\"")))
+    if (!is_nginx && !is_apache && *copy != '\'' && !is_one_quoted_string(span_of(copy)))
         return g_steal_pointer(&copy);
     if (g_str_has_suffix(copy, ";"))
         copy[strlen(copy) - 1] = '\0';

@@ -70,8 +70,8 @@ static bool match_from(struct matching *matching, size_t index, struct span rest
         matching->values[index] = span_first(rest, end);
         /* The line has been trimmed, which takes away the space before an empty last value. */
         struct span found = span_first(span_after(rest, end), after.size);
-        bool is_at_trimmed_end =
-            end + found.size == rest.size && span_trim(span_after(after, found.size)).size == 0;
+        bool is_at_trimmed_end = field[1].shape == SHAPE_TEXT && end + found.size == rest.size &&
+                                 span_trim(span_after(after, found.size)).size == 0;
         if (span_equal(found, span_first(after, is_at_trimmed_end ? found.size : after.size)) &&
             (end == rest.size || !is_within_value(rest, end)) &&
             has_shape(matching->parser, field, matching->values[index]) &&

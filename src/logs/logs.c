@@ -56,6 +56,7 @@ struct logs {
     GPtrArray *open;     /* those of them that have not ended */
     struct entry_queue queue;
     struct log_entry *last_returned;
+    struct spare_entries spares;
     uint64_t returned_count;
     off_t total_size, finished_size;
     bool has_unknown_size;
@@ -152,7 +153,7 @@ static struct log_entry *read_entry(struct logs *logs, struct file *file) {
             file->last_read_us = entry->time_us;
             if (entry->has_peer_name)
                 note_named_client(logs, file);
-            return entry_copy(entry);
+            return entry_copy(entry, &logs->spares);
         }
     }
     return NULL;
@@ -214,6 +215,7 @@ void logs_close(struct logs *logs) {
     g_ptr_array_unref(logs->open);
     g_ptr_array_unref(logs->files);
     queue_free(&logs->queue);
+    spare_entries_clear(&logs->spares);
     json_decref(logs->troubles.examples);
     json_decref(logs->troubles.unread_files);
     json_decref(logs->troubles.warnings);
@@ -336,7 +338,7 @@ const struct log_entry *logs_next(struct logs *logs) {
          (queue->count == 0 || queue_first(queue)->time_us >= file->reached_us - MAX_DISORDER_US);)
         read_into_queue(logs, file);
     logs->has_released_early |= queue->bytes >= MAX_QUEUED_BYTES;
-    g_free(logs->last_returned);
+    entry_recycle(&logs->spares, logs->last_returned);
     logs->last_returned = queue->count > 0 ? queue_pop(queue) : NULL;
     if (!logs->last_returned)
         add_final_warnings(logs);

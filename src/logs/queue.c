@@ -69,7 +69,7 @@ struct log_entry *queue_pop(struct entry_queue *queue) {
     queue->count--;
     queue->bytes -= entry->size;
     /* Prefetch the next entry, which has been queued for so long that it has left the CPU cache. */
-    for (size_t line = 0; line < 6 && buffer_size(&queue->in_order) > 0; line++)
+    for (size_t line = 0; line < 5 && buffer_size(&queue->in_order) > 0; line++)
         __builtin_prefetch((char *)items_of(&queue->in_order)->entry + 64 * line);
     return entry;
 }

@@ -24,7 +24,7 @@ static struct span cut_word(struct span *rest) {
  * Cuts a word, or a text in quotes. Old servers do not escape a quote inside a text. The text then
  * ends at that quote, and the rest of the field is skipped, up to a quote that a space follows.
  */
-static struct span cut_field(struct parser *parser, struct span *rest) {
+static struct span cut_raw_field(struct span *rest) {
     if (!starts_with(*rest, '"'))
         return cut_word(rest);
     *rest = span_after(*rest, 1);
@@ -35,12 +35,18 @@ static struct span cut_field(struct parser *parser, struct span *rest) {
         *rest = span_after(*rest, end ? (size_t)(end - rest->data) : rest->size);
     }
     cut_word(rest);
-    return parser_unescape(parser, text);
+    return text;
 }
 
-static void skip_fields(struct parser *parser, struct span *rest, size_t count) {
+static struct span cut_field(struct parser *parser, struct span *rest) {
+    bool is_quoted = starts_with(*rest, '"');
+    struct span text = cut_raw_field(rest);
+    return is_quoted ? parser_unescape(parser, text) : text;
+}
+
+static void skip_fields(struct span *rest, size_t count) {
     while (count-- > 0)
-        cut_field(parser, rest);
+        cut_raw_field(rest);
 }
 
 /*
@@ -100,10 +106,12 @@ static void read_common_tail(struct parser *parser, struct span line) {
     cut_word(&line);
     if (!starts_with(line, '"'))
         return;
-    parser_add_header(parser, SPAN("Referer"), cut_field(parser, &line));
-    parser_add_header(parser, SPAN("User-Agent"), cut_field(parser, &line));
-    if (parser->syntax.skips_browser_headers)
-        parser->entry.headers.count = 0;
+    if (parser->syntax.skips_browser_headers) {
+        skip_fields(&line, 2);
+    } else {
+        parser_add_header(parser, SPAN("Referer"), cut_field(parser, &line));
+        parser_add_header(parser, SPAN("User-Agent"), cut_field(parser, &line));
+    }
     if (!starts_with(line, '"'))
         return;
     /* A third quoted field is taken as X-Forwarded-For only if it ends in an address. */
@@ -152,7 +160,7 @@ bool read_haproxy(struct parser *parser, struct span line) {
     const char *space = memrchr(head.data, ' ', head.size);
     parser->entry.texts[LOG_CLIENT] =
         without_port(span_after(head, space ? (size_t)(space + 1 - head.data) : 0));
-    skip_fields(parser, &line, 2);
+    skip_fields(&line, 2);
     bool has_timers = span_has(cut_word(&line), '/');
     parser_set_status(parser, cut_word(&line));
     line = span_after(line, span_find(line, '"'));
@@ -185,7 +193,7 @@ bool read_envoy(struct parser *parser, struct span line) {
     parser_add_header(parser, SPAN("User-Agent"), texts[USER_AGENT]);
     parser->entry.texts[LOG_HOST] = unless_dash(texts[AUTHORITY]);
     /* Istio goes on with the upstream's host, cluster and local address, its own, and the peer. */
-    skip_fields(parser, &line, 4);
+    skip_fields(&line, 4);
     if (unless_dash(texts[FORWARDED]).size == 0)
         parser->entry.texts[LOG_CLIENT] = cut_word(&line);
     return true;
@@ -199,9 +207,9 @@ bool read_alb(struct parser *parser, struct span line) {
         return false;
     cut_word(&line);
     parser->entry.texts[LOG_CLIENT] = without_port(cut_word(&line));
-    skip_fields(parser, &line, 4);
+    skip_fields(&line, 4);
     parser_set_status(parser, cut_word(&line));
-    skip_fields(parser, &line, 3);
+    skip_fields(&line, 3);
     if (!starts_with(line, '"'))
         return false;
     parser_set_request_line(parser, cut_field(parser, &line));
@@ -211,7 +219,7 @@ bool read_alb(struct parser *parser, struct span line) {
      * arrived. Use that, unless it is more than a minute earlier.
      */
     int64_t response_us = parser->entry.time_us;
-    skip_fields(parser, &line, 7);
+    skip_fields(&line, 7);
     if (!parser_set_iso_time(parser, cut_word(&line)) ||
         response_us - parser->entry.time_us > LG_MINUTE)
         parser->entry.time_us = response_us;

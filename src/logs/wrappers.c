@@ -73,11 +73,20 @@ static bool unwrap_modern_syslog(struct span rest, struct wrapped_line *wrapped)
     return true;
 }
 
+static bool is_host_or_tag(struct span word) {
+    for (size_t i = 0; i < word.size; i++)
+        if (!g_ascii_isalnum(word.data[i]) && !span_has(SPAN("-_.:/@()[]"), word.data[i]))
+            return false;
+    return true;
+}
+
 /* Cuts "HOST nginx[12]:". An IPv6 address may end in a colon too, but then in two. */
 static bool cut_through_tag(struct span *line) {
     struct span rest = *line;
     for (int i = 0; i <= MAX_WORDS_BEFORE_TAG; i++) {
         struct span word = span_cut(&rest, ' ');
+        if (!is_host_or_tag(word))
+            return false;
         if (span_ends_nocase(word, SPAN(":")) && !span_ends_nocase(word, SPAN("::"))) {
             *line = rest;
             return true;

@@ -33,8 +33,8 @@ static json_t *site_rule(const struct meters *clients, struct floods floods) {
         "In their busiest minute, half of the clients sent at most %s, and 99%% at most %s.",
         number_phrase(ordinary_percentile(clients, ALL_IN_A_MINUTE, 50)).text,
         number_phrase(minute).text);
-    add_sentence(evidence, "The largest burst was %s requests in ten seconds.",
-                 number_phrase(burst).text);
+    add_sentence(evidence, "The largest burst was %s request%s in ten seconds.",
+                 number_phrase(burst).text, burst == 1 ? "" : "s");
     if (floods.clients > 0)
         add_sentence(evidence, "These figures leave out the clients that flood: %s.",
                      number_phrase(floods.clients).text);

@@ -38,6 +38,26 @@ TEXTS = {
                   "12:00:00 198.51.100.7 POST /a/b?q=1 401",
     "cloudfront": "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs-uri-query\n"
                   "2024-03-01\t12:00:00\t198.51.100.7\tPOST\t/a/b\t401\tq=1",
+    "w3c, quoted": '#Fields: date time cs(User-Agent) c-ip cs-method cs-uri sc-status\n'
+                   '2024-03-01 12:00:00 "a ""b"" c" 198.51.100.7 POST "/a/b?q=1" 401',
+    "istio": f'[2024-03-01T12:00:00.000Z] {REQUEST} 401 - via_upstream - "-" 0 12 3 2 "-" "curl" '
+             '"id" "shop" "10.0.0.2:80" in|80|| 127.0.0.6:41 10.0.0.2:80 198.51.100.7:47 - default',
+    "elb": "2024-03-01T12:00:00.000000Z lb 198.51.100.7:4711 10.0.0.2:80 0.0 0.0 0.0 401 401 1 12 "
+           '"POST http://shop.test:80/a/b?q=1 HTTP/1.1" "curl" - -',
+    "proxy manager": '[01/Mar/2024:12:00:00 +0000] - 502, 401 401 - POST https shop.test "/a/b?q=1" '
+                     '[Client 198.51.100.7] [Length 12] [Gzip -] [Sent-to app] "curl" "-"',
+    "proxy manager, standard": '[01/Mar/2024:12:00:00 +0000] 401 - POST http shop.test "/a/b?q=1" '
+                               '[Client 198.51.100.7] [Length 12] [Gzip 1.2] "curl" "-"',
+    "logpush": json.dumps({
+        "ClientIP": "198.51.100.7", "ClientRequestMethod": "POST", "ClientRequestURI": "/a/b?q=1",
+        "EdgeEndTimestamp": (START + 9) * 10**9, "EdgeStartTimestamp": START * 10**9,
+        "EdgeResponseStatus": 401}),
+    "cloudfront, json": json.dumps({
+        "date": "2024-03-01", "time": "12:00:00", "c-ip": "198.51.100.7", "cs-method": "POST",
+        "cs-uri-stem": "/a/b", "cs-uri-query": "q=1", "sc-status": "401", "x-forwarded-for": "-"}),
+    "google": json.dumps({"timestamp": "2024-03-01T12:00:00Z", "httpRequest": {
+        "remoteIp": "198.51.100.7", "requestMethod": "POST", "status": 401,
+        "requestUrl": "https://shop.test/a/b?q=1"}}),
     "caddy": json.dumps({"ts": START + 0.0, "status": 401, "request": {
         "remote_ip": "10.0.0.1", "client_ip": "198.51.100.7", "method": "POST", "uri": "/a/b?q=1",
         "headers": {"User-Agent": ["curl"]}}}),

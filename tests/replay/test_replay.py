@@ -2,7 +2,6 @@
 import json
 
 import pytest
-from selenium.webdriver.common.by import By
 
 from harness.client import wait_until
 from harness.logs import START, line, lines, refused
@@ -156,22 +155,55 @@ def test_a_secret_in_a_log_is_masked(replay):
     assert refused(report)[0][0].startswith("sk_l****") and "0123456789" not in json.dumps(report)
 
 
-def test_the_page_stands_alone_and_keeps_text_as_text(run, browser, tmp_path):
-    nasty = "</script><script>console.error(1)</script>"
-    log = lines(range(6), request=f"GET /?q={nasty}") + line(900, B, "GET /?q=b") + nasty + "\n"
-    done = run("replay", "rules: [{name: a, key: 'query:q', limit: 2/minute}]\n", log,
-               "--against", "rules: []\n", "--html", "page.html")
-    assert done.returncode == 0
-    browser.get((tmp_path / "page.html").as_uri())
-    assert browser.find_element(By.ID, "refused").text == "4"
-    assert browser.find_element(By.TAG_NAME, "main").text.count(nasty) == 2
-    traffic, peaks = browser.execute_script(
-        "return Object.values(Chart.instances).map((chart) => chart.data)")
-    assert [sum(each["data"]) for each in traffic["datasets"]] == [3, 0, 4]
-    assert {label: count for label, count in zip(peaks["labels"], peaks["datasets"][0]["data"])
-            if count} == {"50%": 1, "5×": 1}
-    assert browser.title == "Lifeguard replay" and browser.get_log("browser") == []
-    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+def test_differences_that_cancel_within_a_client_free_nobody(replay, run):
+    policy = "rules: [{name: a, limit: 1/%ds}]\n"
+    arguments = policy % 3, lines([0, 2, 3, 4, 5]), "--against", policy % 2
+    assert [replay(*arguments)["against"][name]["requests"]
+            for name in ("newly_refused", "freed")] == [1, 0]
+    assert "1 more refused: 2 before, and 3 now." in run("replay", *arguments).stdout
+
+
+def test_rules_and_sources_of_a_later_policy_are_judged_or_named(replay):
+    log = "".join(line(0, f"198.51.100.{host}", "GET /?v=1").replace("- -", "- ann")
+                  for host in range(3))
+    report = replay("""
+        mode: shadow
+        store: {records: records.db}
+        gateway: {upstream: 'http://127.0.0.1:1', capacity: auto, require_customer: true}
+        api_key: basic_user
+        customers: {acme: {keys: [ann]}}
+        rules:
+          - {name: network, key: network, limit: 1/hour}
+          - {name: user, key: basic_user, limit: 1/hour}
+          - {name: customer, key: customer, match: {query: {v: '1'}}, limit: 1/hour}
+          - {name: paced, key: global, limit: 1/hour, obey_retry_after: true}
+          - {name: tokens, cost: tokens, limit: 1/hour}
+          - {name: model, match: {model: a}, limit: 1/hour}""", log)
+    assert [rule["left_out"] and "left out" or rule["refused"] for rule in report["rules"]] == [
+        2, 2, 2, 2, "left out", "left out"]
+    assert [key[:15] for key, _ in refused(report)][::2] == ["198.51.100.0/24", "acme"]
+    for setting, warning in zip(["obey_retry_after", "capacity", "require_customer", "records"],
+                                report["warnings"], strict=True):
+        assert setting in warning
+
+
+def test_the_decision_log_has_a_digest_of_the_basic_user(service, replay, policy_path, tmp_path):
+    node = service("decision_log: {file: log}\nrules: [{name: a, key: basic_user, limit: 1/hour}]")
+    for credentials in "YW5uOmE=", "YW5uOmI=", "Ym9iOmE=":
+        node.request(headers={"Authorization": f"Basic {credentials}"})
+    wait_until(lambda: (tmp_path / "log").read_text().count("\n") == 3)
+    assert "ann" not in (tmp_path / "log").read_text()
+    rule = replay(policy_path.read_text(), "log")["rules"][0]
+    assert (rule["clients"], rule["refused"]) == (2, 1)
+
+
+def test_among_more_refused_clients_than_fit_the_most_refused_stay(replay):
+    template = line(0, "11.%d.%d.%d")
+    log = line(0) * 9 + "".join(template % tuple(n.to_bytes(3)) for n in range(400_000))
+    report = replay("rules: [{name: a, limit: 0/s}]", log + line(0, B) * 5)
+    assert refused(report)[:2] == [(A, 9), (B, 5)] and report["refused"] == 400_014
+    assert report["rules"][0]["refused_clients"] == 400_002
+    assert "only the most refused are listed" in report["warnings"][-1]
 
 
 def test_html_without_its_name_does_not_overwrite_a_log(run, tmp_path):

@@ -1,4 +1,5 @@
 """`lifeguard suggest`, which proposes a policy from an access log."""
+import bisect
 import json
 
 import pytest
@@ -81,6 +82,58 @@ def test_a_flood_is_found_among_more_endpoints_than_are_remembered(suggest):
     crawl = [(page // 50, f"10.0.{page % 200}.1", f"GET /p{page}x") for page in range(30_000)]
     report = suggest(log_of(visits(), crawl, flood("POST /login", 1)))
     assert report["rules"][1]["name"] == "post-login"
+
+
+def test_peaks_are_exact_counts(suggest):
+    chance = seeded_random()
+    steady = [start + second // 2 for start in range(45, 900, 90) for second in range(40)]
+    for times in steady, sorted(chance.randrange(900) for _ in range(800)):
+        minute, burst = (max(bisect.bisect_left(times, start + period) - index
+                             for index, start in enumerate(times)) for period in (60, 10))
+        log = log_of([(second, FLOODER, "GET /a.png") for second in times])
+        evidence = " ".join(suggest(log)["rules"][0]["suggested"]["evidence"])
+        assert f"99% at most {minute}. The largest burst was {burst} requests" in evidence
+
+
+def readers():
+    """Ten hours in which 1,000 visitors from as many networks read a few pages each."""
+    chance = seeded_random()
+    for visitor in range(1000):
+        start = chance.randrange(36_000)
+        yield from ((start + chance.randrange(120), f"11.{visitor // 250}.{visitor % 250}.7",
+                     f"GET /{page}.{'gif' if page % 2 else 'html'}") for page in range(12))
+
+
+def crawl(address_of, request="GET /{}.html"):
+    return [(9000 + index // 50, address_of(index), request.format(index))
+            for index in range(15_000)]
+
+
+@pytest.mark.parametrize("address_of, request_line, network", [
+    (lambda index: f"203.0.113.{index % 254}", "GET /p{}x", "203.0.113.0/24"),
+    (lambda index: f"203.0.113.{index % 254}", "GET /{}.gif", "203.0.113.0/24"),
+    (lambda index: f"2001:db8:1:{index:x}::1", "GET /{}.html", "2001:db8:1::/48")])
+def test_a_crawl_from_one_network_gets_a_network_rule(run, replay, address_of, request_line,
+                                                      network):
+    log = log_of(readers(), crawl(address_of, request_line))
+    done = run("suggest", log)
+    assert done.stderr == run("check", done.stdout).stderr == ""
+    report = replay(done.stdout.replace("mode: shadow", ""), log)
+    assert [rule["name"] for rule in report["rules"]] == ["site", "network"]
+    assert refused(report) == [(network, report["refused"])] and report["refused"] > 13_500
+
+
+@pytest.mark.parametrize("address_of", [lambda _: FLOODER, lambda index: f"162.158.0.{index % 99}"])
+def test_one_address_or_a_proxy_s_network_gets_no_network_rule(suggest, address_of):
+    report = suggest(log_of(readers(), crawl(address_of, "GET /{}.gif")))
+    assert [rule["name"] for rule in report["rules"]] == ["site"]
+
+
+def test_a_flood_that_is_too_spread_out_points_to_capacity(suggest):
+    report = suggest(log_of(readers(), crawl(lambda index: f"12.{index % 40}.{index % 49}.1")))
+    [warning] = report["warnings"]
+    assert "too spread out" in warning and "'capacity: auto'" in warning
+    assert [rule["refused"] for rule in report["rules"]] == [0]
 
 
 def test_it_says_when_there_is_too_little_data(run):
