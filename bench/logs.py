@@ -53,6 +53,6 @@ def replay(launcher: Launcher, rounds: int) -> None:
     measure(launcher, "10,000 clients, with --html", MILLION, 3, *command, "--html", page)
     write_log(log, 10 * MILLION, lambda index: index, COMBINED)
     measure(launcher, "10,000,000 clients", 10 * MILLION, 3, *command)
-    measure(launcher, "10,000,000 clients, suggest", 10 * MILLION, 1, "suggest", log)
+    measure(launcher, "10,000,000 clients, suggest", 10 * MILLION, 2, "suggest", log)
     policy.write_text("rules: [{name: site, limit: 0/minute}]")
-    measure(launcher, "10,000,000 clients, all refused", 10 * MILLION, 1, *command)
+    measure(launcher, "10,000,000 clients, all refused", 10 * MILLION, 2, *command)

@@ -21,10 +21,8 @@ struct matching {
 
 static bool read_time_part(struct span text, const char *pattern, struct tm *parts) {
     char copy[LONGEST_TIME] = {0};
-    const char *end = text.size < sizeof copy
-                          ? strptime(memcpy(copy, text.data, text.size), pattern, parts)
-                          : NULL;
-    return end == copy + text.size;
+    return text.size < sizeof copy &&
+           strptime(memcpy(copy, text.data, text.size), pattern, parts) == copy + text.size;
 }
 
 static bool has_shape(struct parser *parser, const struct format_field *field, struct span value) {

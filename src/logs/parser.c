@@ -157,7 +157,7 @@ static const char *read_layer(struct parser *parser, struct span given, unsigned
 static bool split_chain(struct parser *parser) {
     struct log_entry *entry = &parser->entry;
     struct span client = entry->texts[LOG_CLIENT];
-    const char *comma = client.size > 0 ? memrchr(client.data, ',', client.size) : NULL;
+    const char *comma = memrchr(client.data, ',', client.size);
     if (!comma)
         return false;
     struct span forwarded_for = span_first(client, (size_t)(comma - client.data));
@@ -174,7 +174,8 @@ static bool split_chain(struct parser *parser) {
 static const char *read_client(struct parser *parser) {
     struct log_entry *entry = &parser->entry;
     struct span *client = &entry->texts[LOG_CLIENT];
-    entry->has_peer_name = !address_parse(*client, &entry->peer) && !split_chain(parser);
+    entry->has_peer_name =
+        client->size > 0 && !address_parse(*client, &entry->peer) && !split_chain(parser);
     if (client->size > LONGEST_HOST_NAME)
         return "its client is neither an address nor a host name";
     if (unless_dash(*client).size > 0 && !span_equal(*client, SPAN("unix:")))
