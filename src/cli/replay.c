@@ -18,13 +18,14 @@ typedef struct log_options {
     char *trusted_proxies;
     char *html_path;
     gboolean as_json;
+    struct arena *arena; /* NULL until `inputs` is filled in */
     struct log_inputs inputs;
 } log_options_t;
 
 static void log_options_clear(struct log_options *options) {
     for (size_t i = 0; i < options->inputs.count; i++)
         log_source_clear(&options->inputs.sources[i]);
-    g_free(options->inputs.sources);
+    g_clear_pointer(&options->arena, arena_free);
     g_clear_pointer(&options->inputs.syntax.formats, g_ptr_array_unref);
     g_strfreev(options->files);
     g_strfreev(options->field_options);
@@ -108,7 +109,8 @@ static bool prepare_inputs(const struct command *command, char **names,
     }
     struct log_inputs *inputs = &options->inputs;
     inputs->count = g_strv_length(names);
-    inputs->sources = g_new(struct log_source, inputs->count);
+    options->arena = arena_new();
+    inputs->sources = ARENA_NEW(options->arena, struct log_source, inputs->count);
     for (size_t i = 0; i < inputs->count; i++)
         inputs->sources[i] = (struct log_source){.name = names[i], .size = -1};
     inputs->show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;

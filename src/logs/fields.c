@@ -79,7 +79,7 @@ static void read_request(struct parser *parser) {
     texts[LOG_CUSTOMER] = values[ROLE_CUSTOMER];
     struct span line = values[ROLE_REQUEST_LINE];
     struct span path = !values[ROLE_PATH].data && starts_with(line, '/') ? line : values[ROLE_PATH];
-    if (path.size > 0 && values[ROLE_QUERY].size > 0 && !span_has(path, '?'))
+    if (path.data && path.size > 0 && values[ROLE_QUERY].size > 0 && !span_has(path, '?'))
         path = parser_join(parser, path, '?',
                            span_after(values[ROLE_QUERY], starts_with(values[ROLE_QUERY], '?')));
     if (path.data)

@@ -63,7 +63,7 @@ static bool match_from(struct matching *matching, size_t index, struct span rest
                has_shape(matching->parser, field, matching->values[index]);
     }
     for (size_t end = 0; end < rest.size && matching->budget > 0; end++) {
-        end += span_find(span_after(rest, end), after.size > 0 ? *after.data : '/');
+        end += span_find(span_after(rest, end), *(after.size > 0 ? after.data : "/"));
         matching->budget -= (ssize_t)end + 1;
         matching->values[index] = span_first(rest, end);
         /* The line has been trimmed, which takes away the space before an empty last value. */

@@ -108,12 +108,11 @@ static struct field_meaning usual_meaning(struct span name) {
     meaning.is_percent_encoded = cut_prefix(&rest, SPAN("cs("));
     if (meaning.is_percent_encoded)
         meaning.header = span_before(rest, ')');
-    else if (cut_any_prefix(&rest, HEADER_PREFIXES, G_N_ELEMENTS(HEADER_PREFIXES)))
-        meaning.header = rest;
     else if (cut_prefix(&rest, SPAN("cookie_")))
         meaning.cookie = rest;
     /* Traefik has request_Referer, where nginx has request_time. */
-    else if (cut_prefix(&rest, SPAN("request_")) && g_ascii_isupper(*rest.data))
+    else if (cut_any_prefix(&rest, HEADER_PREFIXES, G_N_ELEMENTS(HEADER_PREFIXES)) ||
+             (cut_prefix(&rest, SPAN("request_")) && g_ascii_isupper(*rest.data)))
         meaning.header = rest;
     return meaning;
 }

@@ -84,7 +84,7 @@ static const char *read_text_formats(struct parser *parser, struct span line) {
     return problem ?: "it is not a request in a known format";
 }
 
-static const char *read_layer(struct parser *parser, struct span line, unsigned depth);
+static const char *read_layer(struct parser *parser, struct span given, unsigned depth);
 
 static const char *read_wrapped(struct parser *parser, struct wrapped_line wrapped,
                                 unsigned depth) {

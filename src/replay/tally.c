@@ -148,7 +148,7 @@ json_t *tally_rules_json(const struct tally *tally, const struct omissions *omis
 /* It merges the rules' sorted lists. */
 json_t *tally_clients_json(const struct tally *tally) {
     size_t count = tally->policy->rule_count;
-    g_autofree guint *taken = g_new0(guint, count);
+    guint taken[MAX_RULES] = {0};
     for (size_t i = 0; i < count; i++)
         client_list_sort(tally->rules[i].refused_clients);
     json_t *list = json_array();

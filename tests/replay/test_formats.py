@@ -44,7 +44,7 @@ TEXTS = {
              '"id" "shop" "10.0.0.2:80" in|80|| 127.0.0.6:41 10.0.0.2:80 198.51.100.7:47 - default',
     "elb": "2024-03-01T12:00:00.000000Z lb 198.51.100.7:4711 10.0.0.2:80 0.0 0.0 0.0 401 401 1 12 "
            '"POST http://shop.test:80/a/b?q=1 HTTP/1.1" "curl" - -',
-    "proxy manager": '[01/Mar/2024:12:00:00 +0000] - 502, 401 401 - POST https shop.test "/a/b?q=1" '
+    "proxy manager": '[01/Mar/2024:12:00:00 +0000] - 502, 401 401 - POST https shop "/a/b?q=1" '
                      '[Client 198.51.100.7] [Length 12] [Gzip -] [Sent-to app] "curl" "-"',
     "proxy manager, standard": '[01/Mar/2024:12:00:00 +0000] 401 - POST http shop.test "/a/b?q=1" '
                                '[Client 198.51.100.7] [Length 12] [Gzip 1.2] "curl" "-"',

@@ -66,7 +66,7 @@ def ramp(count):
 
 def test_it_stands_alone_and_keeps_text_as_text(show, browser):
     nasty = "</script><script>console.error(1)</script>"
-    log = lines(range(6), request=f"GET /?q={nasty}") + line(900, request="GET /?q=b") + nasty + "\n"
+    log = lines(range(6), request=f"GET /?q={nasty}") + line(900, request="GET /?q=b") + nasty
     page = show("replay", "rules: [{name: a, key: 'query:q', limit: 2/minute}]\n", log,
                 "--against", "rules: []\n")
     assert page.text("#answer .headline") == "file-1 would refuse 4 of 7 requests (57.1%)."
@@ -109,8 +109,8 @@ def test_each_position_of_the_slider_agrees_with_a_replay_of_its_line(show, repl
 
 
 def test_the_chart_has_exact_peaks_and_a_line_that_follows_the_limit(show):
-    page = show("replay", "rules: [{name: a, limit: 7/minute}, {name: b, limit: 0/s, mode: shadow}]\n",
-                ramp(10))
+    policy = "rules: [{name: a, limit: 7/minute}, {name: b, limit: 0/s, mode: shadow}]\n"
+    page = show("replay", policy, ramp(10))
     assert page.chart("#rule-0", "chart.data.datasets[0].data.filter(Boolean)") == [1] * 8 + [2]
 
     def bars_before_line():
@@ -151,7 +151,7 @@ def test_the_page_names_its_bound(show):
 def test_a_comparison_leads_with_those_refused_for_the_first_time_and_adds_up(show):
     log = ramp(34) + lines(range(40, 50), "192.0.2.1", "GET /old")
     page = show("replay", "rules: [{name: a, limit: 20/minute}]\n", log, "--against",
-                "rules: [{name: a, limit: 24/minute}, {name: b, match: {path: /old}, limit: 3/h}]\n")
+                "rules: [{name: a, limit: 24/m}, {name: b, match: {path: /old}, limit: 3/h}]\n")
     assert page.text("main > :first-child .headline") == (
         "43 more refused, and 4 clients for the first time.")
     assert page.rows("#against .changed:first-child") == [
@@ -170,14 +170,15 @@ def test_a_changed_shadow_rule_shows_in_a_comparison(show):
 
 
 def test_overruled_rejected_and_denied_requests_show_and_add_up(show):
+    log = (lines(range(10)) + line(20, client(1), "GET /api?k=1") +
+           lines(range(30, 34), client(2), "GET /api") + lines([40, 41], client(3), "GET /.env"))
     page = show("replay", """
         deny: {path: /.env}
         rules:
           - {name: wide, limit: 100/minute}
           - {name: narrow, limit: 7/minute}
           - {name: keyed, match: {path: /api}, key: 'query:k', if_missing: refuse, limit: 9/s}
-        """, lines(range(10)) + line(20, client(1), "GET /api?k=1") +
-        lines(range(30, 34), client(2), "GET /api") + lines([40, 41], client(3), "GET /.env"))
+        """, log)
     assert page.text("#answer .headline") == "file-1 would refuse 9 of 17 requests (52.9%)."
     assert page.text("#outcomes") == ("In all: 8 within the limits, 3 refused by a limit, 2 denied "
                                       "and 4 rejected for their key or path.")
@@ -191,7 +192,8 @@ def test_overruled_rejected_and_denied_requests_show_and_add_up(show):
 
 @pytest.mark.parametrize("width, theme", [(1280, "light"), (360, "dark")])
 def test_a_few_refusals_in_three_months_can_be_seen(show, width, theme):
-    seconds = sorted([*range(0, 90 * 86400, 200), *[day * 86400 + 100 for day in range(0, 90, 2)] * 2])
+    twice = [day * 86400 + 100 for day in range(0, 90, 2)]
+    seconds = sorted([*range(0, 90 * 86400, 200), *twice, *twice])
     page = show("replay", "rules: [{name: a, limit: 1/minute}]\n", lines(seconds), width=width,
                 theme=theme)
     bars = page.chart("#traffic", """chart.getDatasetMeta(0).data.map((bar, i) =>

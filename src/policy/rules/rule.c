@@ -92,7 +92,7 @@ static void choose_algorithm(struct reader *reader, const struct node *node, str
                                   rule->has_burst ? ALGORITHM_TOKEN_BUCKET : (int)usual);
     if (rule->has_burst && !algorithm_is_bucket(rule->algorithm))
         forbid(reader, node, WORDS("burst"), "is for token_bucket and leaky_bucket, not a window");
-    if (!rule->has_burst && rule->algorithm == ALGORITHM_LEAKY_BUCKET)
+    if (named && !rule->has_burst && rule->algorithm == ALGORITHM_LEAKY_BUCKET)
         reader_fail(reader, named, "leaky_bucket needs 'burst', the length of its queue");
 }
 
