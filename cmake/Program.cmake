@@ -10,6 +10,7 @@ pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(yajl REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 find_library(CSV_LIBRARY csv REQUIRED)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET libprotobuf-c)
 
@@ -84,7 +85,7 @@ lifeguard_module(server/upgrade USES stores/memory net)
 lifeguard_module(server USES server/upgrade stores/redis http/client doors/gateway doors/api
                  doors/resp doors/grpc doors/admin LINKS PkgConfig::systemd)
 
-lifeguard_module(logs USES engine LINKS PkgConfig::archive PkgConfig::yajl)
+lifeguard_module(logs USES engine LINKS PkgConfig::zlib PkgConfig::archive PkgConfig::yajl)
 lifeguard_module(replay USES logs assets stores/memory)
 lifeguard_module(customer_file USES config LINKS PkgConfig::jansson ${CSV_LIBRARY})
 lifeguard_module(cli USES server replay customer_file)

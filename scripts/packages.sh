@@ -4,8 +4,8 @@
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libsodium-dev libglib2.0-dev libyaml-dev
     libjansson-dev libssl-dev libhiredis-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
-    libcurl4-openssl-dev libsystemd-dev libyajl-dev libsqlite3-dev libcsv-dev libarchive-dev
-    libjs-chart.js scdoc tzdata ca-certificates)
+    libcurl4-openssl-dev libsystemd-dev libyajl-dev libsqlite3-dev libcsv-dev zlib1g-dev
+    libarchive-dev libjs-chart.js scdoc tzdata ca-certificates)
 DEB_PACKAGES=(dpkg-dev file)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(g++ binutils libcmocka-dev python3-pytest python3-pytest-xdist python3-cryptography

@@ -139,5 +139,10 @@ export function rateLimit<Request extends IncomingMessage = IncomingMessage,
 ): ((request: Request, response: Response, next: (error?: unknown) => void) => void) &
    {limiter: Limiter};
 
+export interface FastifyOptions extends MiddlewareOptions<any, any> {
+  /** With 'preHandler', the limit applies once the body has been parsed, so `key` can read it. */
+  hook?: 'onRequest' | 'preHandler';
+}
+
 /** A plugin for Fastify. A route's `config.rateLimit` gives it options of its own, or is false. */
-export function fastifyRateLimit(fastify: any, options: MiddlewareOptions<any, any>): Promise<void>;
+export function fastifyRateLimit(fastify: any, options: FastifyOptions): Promise<void>;

@@ -3,8 +3,15 @@
 #include "engine/named_check.h"
 #include "logs/readers.h"
 
-/* A field that is empty counts only if no other has its role. */
-#define RANK_IF_EMPTY 100
+/* Such a field counts only if no other has its role. */
+#define RANK_IF_DOUBTFUL 100
+#define DIGITS_OF_A_UNIX_TIME 9
+
+/* As a time it would be before 1974, so it is more likely a duration. */
+static bool is_small_number(struct span text) {
+    struct span whole = span_before(text, '.');
+    return whole.size < DIGITS_OF_A_UNIX_TIME && span_to_number(whole, UINT32_MAX, &(uint64_t){0});
+}
 
 void fields_begin(struct parser *parser) {
     struct line_fields *fields = &parser->fields;
@@ -23,7 +30,9 @@ static struct span with_dashes(struct parser *parser, struct span name) {
 void fields_add(struct parser *parser, const struct field_meaning *meaning, struct span value) {
     struct line_fields *fields = &parser->fields;
     enum field_role role = meaning->role;
-    unsigned rank = meaning->rank + (unless_dash(value).size > 0 ? 0 : RANK_IF_EMPTY);
+    bool is_doubtful =
+        unless_dash(value).size == 0 || (role == ROLE_TIME && is_small_number(value));
+    unsigned rank = meaning->rank + (is_doubtful ? RANK_IF_DOUBTFUL : 0);
     if (role == ROLE_KEY && fields->key_size == MAX_KEY_SOURCES) {
         fields->has_bad_key = true;
     } else if (role == ROLE_KEY) {
@@ -61,8 +70,11 @@ static bool read_time(struct parser *parser) {
     struct span time = parser->fields.values[ROLE_TIME];
     if (parser->entry.time_us != NO_TIME)
         return true;
+    if ((time.size == 0 || is_small_number(time)) &&
+        parser_set_any_time(parser, date.size > 0 ? date : parser->wrapper_time))
+        return true;
     if (time.size == 0)
-        return parser_set_any_time(parser, date.size > 0 ? date : parser->wrapper_time);
+        return false;
     return parser_set_any_time(parser, time) ||
            parser_set_iso_time(
                parser,
@@ -78,7 +90,8 @@ static void read_request(struct parser *parser) {
     texts[LOG_USER] = values[ROLE_USER];
     texts[LOG_CUSTOMER] = values[ROLE_CUSTOMER];
     struct span line = values[ROLE_REQUEST_LINE];
-    struct span path = !values[ROLE_PATH].data && starts_with(line, '/') ? line : values[ROLE_PATH];
+    /* Logstash has the path in `request`, and the log file's in `path`. */
+    struct span path = starts_with(line, '/') ? line : values[ROLE_PATH];
     if (path.data && path.size > 0 && values[ROLE_QUERY].size > 0 && !span_has(path, '?'))
         path = parser_join(parser, path, '?',
                            span_after(values[ROLE_QUERY], starts_with(values[ROLE_QUERY], '?')));

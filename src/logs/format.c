@@ -13,7 +13,7 @@ struct compiler {
 
 /* Apache's directives, and the nginx variables that have the same values. */
 static const char *const APACHE_NAMES[128] = {
-    ['a'] = "remote_addr",  ['h'] = "remote_addr",    ['u'] = "remote_user",
+    ['a'] = "remote_addr",  ['h'] = "remote_host",    ['u'] = "remote_user",
     ['r'] = "request",      ['s'] = "status",         ['m'] = "request_method",
     ['U'] = "uri",          ['q'] = "query_string",   ['v'] = "server_name",
     ['V'] = "host",         ['b'] = "bytes_sent",     ['B'] = "bytes_sent",
@@ -120,6 +120,7 @@ static void read_apache_directive(struct compiler *compiler, struct span *rest) 
     g_autofree char *header = g_ascii_strdown(argument.data, (gssize)argument.size);
     g_autofree char *name = letter == 'i'
                                 ? g_strconcat("http_", g_strdelimit(header, "-", '_'), NULL)
+                            : letter == 'a' && argument.size > 0 ? g_strdup("realip_remote_addr")
                             : letter == 'C' ? g_strdup_printf("cookie_%.*s", SPAN_ARGS(argument))
                                             : g_strdup(APACHE_NAMES[letter & 127] ?: "unused");
     if (letter == '%')

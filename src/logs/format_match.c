@@ -105,6 +105,9 @@ static bool read_format(struct parser *parser, const struct line_format *format,
     matching.format = format;
     matching.budget = (ssize_t)(line.size * BUDGET_FOR_A_BYTE + BUDGET_FOR_A_LINE);
     parser->entry.time_us = NO_TIME;
+    /* Its first and last values would otherwise take in a JSON wrapper. */
+    if (starts_with(line, '{') && !starts_with(format->before, '{'))
+        return false;
     if (!span_equal(span_first(line, format->before.size), format->before) ||
         !match_from(&matching, 0, span_after(line, format->before.size)) || !add_time(&matching))
         return false;

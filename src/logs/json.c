@@ -11,6 +11,7 @@ struct walk {
     struct parser *parser;
     struct span line;
     size_t value_count;
+    bool has_several_clients;
     size_t depth;                 /* of objects; the items of an array all have its name */
     size_t path_sizes[MAX_DEPTH]; /* of the objects that are open */
     char path[PATH_ROOM];         /* of the present member */
@@ -30,6 +31,9 @@ static int on_text(void *context, const char *data, size_t size) {
     struct span value = {data, size};
     if (meaning->role == ROLE_NONE && meaning->header.size == 0 && meaning->cookie.size == 0)
         return count_value(walk);
+    const struct line_fields *fields = &walk->parser->fields;
+    walk->has_several_clients |= meaning->role == ROLE_CLIENT && fields->values[ROLE_CLIENT].data &&
+                                 fields->ranks[ROLE_CLIENT] == meaning->rank;
     /* CloudFront encodes a header once or twice. */
     for (int i = 0; i < 2 && meaning->is_percent_encoded; i++)
         value = parser_percent_decode(walk->parser, value, false);
@@ -101,5 +105,9 @@ const char *read_json(struct parser *parser, struct span line) {
     yajl_free(yajl);
     if (status == yajl_status_client_canceled)
         return "it has too many values";
-    return status == yajl_status_ok ? NULL : "it is not valid JSON";
+    if (status != yajl_status_ok)
+        return "it is not valid JSON";
+    return walk.has_several_clients
+               ? "it has a list of requests, which must be taken out first, as with jq"
+               : NULL;
 }

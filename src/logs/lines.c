@@ -2,25 +2,32 @@
 
 #include <archive.h>
 #include <errno.h>
-#include <unistd.h>
 
 #define READ_SIZE ((off_t)1 << 16)
+#define DAMAGED "its compressed data is damaged or cut short"
 
+/*
+ * zlib decodes gzip, and passes other files through. libarchive's own decoder would not check the
+ * CRC, and would lose the last block of a file that is cut short.
+ */
 static la_ssize_t read_input(struct archive *archive, void *context, const void **bytes) {
     struct lines *lines = context;
-    off_t wanted = lines->size < 0 ? READ_SIZE : MIN(READ_SIZE, lines->size - lines->offset);
-    ssize_t size = read(lines->fd, lines->input, (size_t)wanted);
-    if (size < 0)
-        lines->error = g_strerror(errno);
-    lines->offset += MAX(size, 0);
+    bool is_bounded = lines->size >= 0 && gzdirect(lines->file);
+    off_t wanted = is_bounded ? MIN(READ_SIZE, lines->size - gztell(lines->file)) : READ_SIZE;
+    int size = gzread(lines->file, lines->input, (unsigned)wanted);
+    int code = Z_OK;
+    if (size <= 0)
+        gzerror(lines->file, &code);
+    if (code != Z_OK)
+        lines->error = code == Z_ERRNO ? g_strerror(errno) : DAMAGED;
     *bytes = lines->input;
-    return size;
+    return MAX(size, 0);
 }
 
 static void end_reading(struct lines *lines, int result) {
     lines->has_ended = true;
     if (result != ARCHIVE_EOF && !lines->error)
-        lines->error = "its compressed data is damaged or cut short";
+        lines->error = DAMAGED;
 }
 
 static bool read_block(struct lines *lines) {
@@ -45,12 +52,13 @@ static bool begins_with_objects(struct span text) {
 }
 
 void lines_open(struct lines *lines, int fd, off_t size) {
-    *lines = (struct lines){
-        .fd = fd, .size = size, .input = g_malloc(READ_SIZE), .archive = archive_read_new()};
+    *lines = (struct lines){.file = gzdopen(fd, "rb"),
+                            .size = size,
+                            .input = g_malloc(READ_SIZE),
+                            .archive = archive_read_new()};
     struct archive *archive = lines->archive;
-    if (!archive)
+    if (!archive || !lines->file)
         g_error("out of memory");
-    archive_read_support_filter_gzip(archive);
     archive_read_support_filter_bzip2(archive);
     archive_read_support_filter_xz(archive);
     archive_read_support_filter_zstd(archive);
@@ -72,7 +80,7 @@ void lines_close(struct lines *lines) {
     if (!lines->archive)
         return;
     archive_read_free(g_steal_pointer(&lines->archive));
-    close(lines->fd);
+    gzclose(lines->file);
     g_free(lines->input);
     buffer_free(&lines->joined);
 }

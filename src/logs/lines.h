@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <zlib.h>
 
 #include "base/buffer.h"
 
@@ -16,10 +16,9 @@ struct lines {
     uint64_t number;   /* at which the last of them begins in the file, counted from 1 */
     bool is_too_long;  /* that line exceeded MAX_LOG_LINE, and was returned empty */
     const char *error; /* why reading stopped before the end of the file, or NULL */
-    off_t offset;      /* how much of the file has been read */
 
     /* The rest belongs to lines.c. */
-    int fd;
+    gzFile file;
     off_t size;
     char *input;
     struct archive *archive;
@@ -37,6 +36,11 @@ struct lines {
  */
 void lines_open(struct lines *lines, int fd, off_t size);
 void lines_close(struct lines *lines);
+
+/* How much of the file has been read. */
+static inline off_t lines_offset(const struct lines *lines) {
+    return gzoffset(lines->file);
+}
 
 /* Returns false at the end. The line may end in a line feed, and is valid until the next call. */
 bool lines_next(struct lines *lines, struct span *line);

@@ -326,7 +326,7 @@ static void add_final_warnings(struct logs *logs) {
 static void show_progress(const struct logs *logs) {
     off_t done = logs->finished_size;
     for (guint i = 0; i < logs->open->len; i++)
-        done += ((struct file *)logs->open->pdata[i])->lines.offset;
+        done += lines_offset(&((struct file *)logs->open->pdata[i])->lines);
     logs->inputs->show_progress(logs->has_unknown_size ? -1
                                                        : (double)done / (double)logs->total_size);
 }

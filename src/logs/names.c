@@ -14,11 +14,11 @@ static const char *const NAMES[ROLE_NONE][MOST_NAMES + 1] = {
     /* A request's start comes before `time`, which may be when the line was written. */
     [ROLE_TIME] = {"startutc", "edgestarttimestamp", "timestamp(ms)", "start_time", "started_at",
                    "time", "ts", "msec", "time_iso8601", "time_local", "timestamp", "@timestamp",
-                   "requesttime", "edgeendtimestamp"},
+                   "requesttime", "edgeendtimestamp", "__realtime_timestamp"},
     [ROLE_CLIENT] = {"ip", "request.client_ip", "request.remote_ip", "request.remote_addr",
                      "clienthost", "remote_addr", "client_ip", "remote_ip", "clientip", "c-ip",
                      "httprequest.remoteip", "client.ip", "source.ip", "req.remoteaddress", "fwd",
-                     "downstream_remote_address"},
+                     "downstream_remote_address", "remote_host", "realip_remote_addr"},
     [ROLE_METHOD] = {"method", "request.method", "requestmethod", "request_method", "cs-method",
                      "clientrequestmethod", "httprequest.requestmethod", "http.request.method",
                      "req.method", "httpmethod", "verb"},

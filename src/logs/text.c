@@ -119,7 +119,10 @@ static void read_common_tail(struct parser *parser, struct span line) {
     const char *comma = memrchr(forwarded_for.data, ',', forwarded_for.size);
     struct span last =
         span_trim(span_after(forwarded_for, comma ? (size_t)(comma + 1 - forwarded_for.data) : 0));
-    if (last.size > 1 && address_parse(last, &(struct address){0}))
+    /* nginx-proxy, whose lines start with the host, has its upstream's address and port there. */
+    size_t v4_size = address_scan_v4(last, &(struct address){0});
+    bool is_upstream = parser->entry.texts[LOG_HOST].data && v4_size > 0 && v4_size < last.size;
+    if (last.size > 1 && !is_upstream && address_parse(last, &(struct address){0}))
         parser_add_header(parser, SPAN("X-Forwarded-For"), forwarded_for);
 }
 

@@ -1,7 +1,6 @@
 /* A suggested limit is at least twice what ordinary clients send. floods.c says who those are. */
 #include "replay/advice.h"
 
-#include "replay/floods.h"
 #include "replay/report_json.h"
 #include "replay/round_numbers.h"
 
@@ -46,25 +45,35 @@ static json_t *site_rule(const struct meters *clients, struct floods floods) {
                      "evidence", evidence);
 }
 
-/* A network gets more than one client, so that a client who floods alone leaves it some room. */
-static void add_network_rule(json_t *rules, const struct meters *networks, struct floods floods) {
+/*
+ * The limit is for what a network keeps up, and the burst for its busiest minute. It gets more than
+ * one client does, so that a client who floods alone leaves it some room.
+ */
+static void add_network_rule(json_t *rules, const struct meters *networks, struct floods floods,
+                             json_t *warnings) {
     const json_t *site = json_array_get(rules, 0);
     uint64_t minute = ordinary_percentile(networks, ALL_IN_A_MINUTE, 100);
-    uint64_t burst = ordinary_percentile(networks, ALL_IN_10_SECONDS, 100);
-    json_int_t rate = limit_above(MAX(minute, count_of(site, "per_minute")), 0);
-    if ((uint64_t)rate >= floods.network_peak)
-        return;
+    uint64_t five_minutes = ordinary_percentile(networks, ALL_IN_5_MINUTES, 100);
+    json_int_t rate = limit_above(MAX((five_minutes + 4) / 5, count_of(site, "per_minute")), 0);
     json_t *evidence = json_array();
-    add_sentence(evidence,
-                 "%s network%s flooded from many addresses at once, at up to %s requests a minute.",
-                 number_phrase(floods.networks).text, floods.networks == 1 ? "" : "s",
-                 number_phrase(floods.network_peak).text);
-    add_sentence(evidence,
-                 "No ordinary network sent more than %s in a minute, or %s in ten seconds.",
-                 number_phrase(minute).text, number_phrase(burst).text);
+    add_sentence(
+        evidence,
+        "%s network%s flooded from many addresses at once, with up to %s requests in five minutes.",
+        number_phrase(floods.networks).text, floods.networks == 1 ? "" : "s",
+        number_phrase(floods.network_peak).text);
+    add_sentence(evidence, "No ordinary network sent more than %s in five minutes, or %s in one.",
+                 number_phrase(five_minutes).text, number_phrase(minute).text);
+    if (5 * (uint64_t)rate >= floods.network_peak) {
+        add_sentence(warnings,
+                     "%s A limit that is safe for ordinary networks would not stop that, but "
+                     "'capacity: auto' under 'gateway' keeps the site fast.",
+                     json_string_value(json_array_get(evidence, 0)));
+        json_decref(evidence);
+        return;
+    }
     json_array_append_new(rules, json_pack("{s:s,s:s,s:I,s:I,s:o}", "name", "network", "key",
                                            "network", "per_minute", rate, "burst",
-                                           limit_above(MAX(burst, count_of(site, "burst")), 0),
+                                           limit_above(MAX(minute, count_of(site, "burst")), 0),
                                            "evidence", evidence));
 }
 
@@ -188,10 +197,10 @@ static void add_endpoint_rule(json_t *rules, const struct candidate *candidate) 
                                            "path", path, "per_minute", rate, "evidence", evidence));
 }
 
-json_t *advise_rules(struct traffic *traffic) {
-    struct floods floods = mark_floods(traffic);
+json_t *advise_rules(const struct traffic *traffic, struct floods floods, json_t *warnings) {
     json_t *rules = json_pack("[o]", site_rule(&traffic->meters[OF_CLIENT], floods));
-    add_network_rule(rules, &traffic->meters[OF_NETWORK], floods);
+    if (floods.networks > 0)
+        add_network_rule(rules, &traffic->meters[OF_NETWORK], floods, warnings);
     size_t most_rules = json_array_size(rules) + MAX_ENDPOINT_RULES;
     g_autoptr(GArray) candidates = assess_endpoints(traffic);
     g_array_sort(candidates, compare_candidates);

@@ -1,10 +1,14 @@
 #include "replay/floods.h"
 
-/* For each measure, a client at or below this is not flooding, however quiet the others are. */
-static const uint64_t MIN_FLOOD_THRESHOLDS[MEASURES] = {500, 1000, 200, 300};
-#define NETWORK_THRESHOLD_FACTOR 2
-/* A flood is spread if no client in the network has sent more than a part of it. */
-#define FEWEST_PARTS_OF_SPREAD_FLOOD 3
+/* For each measure, a client or network at or below this is not flooding, however quiet others are.
+ */
+#define NO_THRESHOLD UINT32_MAX
+static const uint64_t CLIENT_THRESHOLDS[MEASURES] = {500, 1000, NO_THRESHOLD, 200, 300};
+/* A network must keep it up, because a class or an office may open a page at the same moment. */
+static const uint64_t NETWORK_THRESHOLDS[MEASURES] = {NO_THRESHOLD, NO_THRESHOLD, 10000,
+                                                      NO_THRESHOLD, 1000};
+/* With fewer clients that flood, the limit for each client is enough for their network. */
+#define FEWEST_IN_SPREAD_FLOOD 3
 /* Networks differ more than clients do, so with enough of them they are compared with busy ones. */
 #define ENOUGH_NETWORKS 20
 
@@ -30,11 +34,11 @@ uint64_t ordinary_percentile(const struct meters *meters, enum measure measure, 
     return percentile(peaks, percent);
 }
 
-static void find_thresholds(const struct meters *meters, size_t percent, uint64_t factor,
-                            uint64_t thresholds[MEASURES]) {
+static void find_thresholds(const struct meters *meters, size_t percent,
+                            const uint64_t lowest[MEASURES], uint64_t thresholds[MEASURES]) {
     for (enum measure measure = 0; measure < MEASURES; measure++)
-        thresholds[measure] = MAX(factor * MIN_FLOOD_THRESHOLDS[measure],
-                                  OUTLIER_FACTOR * ordinary_percentile(meters, measure, percent));
+        thresholds[measure] =
+            MAX(lowest[measure], OUTLIER_FACTOR * ordinary_percentile(meters, measure, percent));
 }
 
 static bool exceeds_any(const struct meter *meter, const uint64_t thresholds[MEASURES]) {
@@ -44,57 +48,49 @@ static bool exceeds_any(const struct meter *meter, const uint64_t thresholds[MEA
     return false;
 }
 
-/* The measuring is over, so a network's `current` can hold the highest peaks of its clients. */
-static void find_busiest_clients(const struct meters *networks, const GPtrArray *clients) {
-    for (guint i = 0; networks->items && i < networks->items->len; i++)
-        memset(meter_at(networks, i)->current, 0, sizeof meter_at(networks, i)->current);
-    for (guint i = 0; i < clients->len; i++) {
-        const struct meter *client = clients->pdata[i];
-        struct meter *network = meters_find(networks, client->parent_id);
-        for (enum measure measure = 0; network && measure < MEASURES; measure++)
-            network->current[measure] = MAX(network->current[measure], client->peak[measure]);
-    }
-}
-
-static void mark_spread_floods(const struct meters *networks, const GPtrArray *clients,
-                               struct floods *floods) {
-    g_autoptr(GPtrArray) all = meters_list(networks);
-    uint64_t usual[MEASURES];
-    find_thresholds(networks, all->len >= ENOUGH_NETWORKS ? 90 : 50, NETWORK_THRESHOLD_FACTOR,
-                    usual);
-    find_busiest_clients(networks, clients);
-    for (guint i = 0; i < all->len; i++) {
-        struct meter *network = all->pdata[i];
-        uint64_t thresholds[MEASURES];
-        for (enum measure measure = 0; measure < MEASURES; measure++)
-            thresholds[measure] = MAX(usual[measure], (uint64_t)FEWEST_PARTS_OF_SPREAD_FLOOD *
-                                                          network->current[measure]);
-        network->is_flooding = exceeds_any(network, thresholds);
-        floods->networks += network->is_flooding;
-        if (network->is_flooding)
-            floods->network_peak = MAX(floods->network_peak, network->peak[ALL_IN_A_MINUTE]);
-    }
-}
-
-struct floods mark_floods(struct traffic *traffic) {
-    const struct meters *networks = &traffic->meters[OF_NETWORK];
+bool mark_flooding_clients(struct traffic *traffic) {
     g_autoptr(GPtrArray) clients = meters_list(&traffic->meters[OF_CLIENT]);
-    struct floods floods = {0};
-    mark_spread_floods(networks, clients, &floods);
     uint64_t thresholds[MEASURES];
-    find_thresholds(&traffic->meters[OF_CLIENT], 50, 1, thresholds);
+    find_thresholds(&traffic->meters[OF_CLIENT], 50, CLIENT_THRESHOLDS, thresholds);
+    struct id_table flooders_by_network = {0};
     for (guint i = 0; i < clients->len; i++) {
         struct meter *client = clients->pdata[i];
-        const struct meter *network = meters_find(networks, client->parent_id);
-        client->is_flooding = exceeds_any(client, thresholds) || (network && network->is_flooding);
-        floods.clients += client->is_flooding;
+        client->is_flooding = exceeds_any(client, thresholds);
+        if (client->is_flooding && client->parent_id)
+            ++*id_table_add(&flooders_by_network, client->parent_id);
+    }
+    bool has_any_alone = false;
+    for (guint i = 0; i < clients->len; i++) {
+        struct meter *client = clients->pdata[i];
+        client->floods_alone =
+            client->is_flooding && client->parent_id &&
+            id_table_get(&flooders_by_network, client->parent_id) < FEWEST_IN_SPREAD_FLOOD;
+        has_any_alone |= client->floods_alone;
+    }
+    id_table_clear(&flooders_by_network);
+    return has_any_alone;
+}
+
+struct floods mark_flooding_networks(struct traffic *traffic) {
+    const struct meters *meters = &traffic->meters[OF_NETWORK];
+    g_autoptr(GPtrArray) networks = meters_list(meters);
+    g_autoptr(GPtrArray) clients = meters_list(&traffic->meters[OF_CLIENT]);
+    uint64_t thresholds[MEASURES];
+    find_thresholds(meters, networks->len >= ENOUGH_NETWORKS ? 90 : 50, NETWORK_THRESHOLDS,
+                    thresholds);
+    struct floods floods = {0};
+    for (guint i = 0; i < networks->len; i++) {
+        struct meter *network = networks->pdata[i];
+        network->is_flooding = exceeds_any(network, thresholds);
+        floods.networks += network->is_flooding;
+        if (network->is_flooding)
+            floods.network_peak = MAX(floods.network_peak, network->peak[ALL_IN_5_MINUTES]);
     }
     for (guint i = 0; i < clients->len; i++) {
-        const struct meter *client = clients->pdata[i];
-        struct meter *network =
-            client->is_flooding ? meters_find(networks, client->parent_id) : NULL;
-        if (network)
-            network->is_flooding = true;
+        struct meter *client = clients->pdata[i];
+        const struct meter *network = meters_find(meters, client->parent_id);
+        client->is_flooding |= network && network->is_flooding;
+        floods.clients += client->is_flooding;
     }
     return floods;
 }

@@ -11,11 +11,18 @@
 struct floods {
     uint64_t clients;      /* that flood, alone or with their network */
     uint64_t networks;     /* whose flood is spread over their addresses */
-    uint64_t network_peak; /* the most that one of those sent in a minute */
+    uint64_t network_peak; /* the most that one of those sent in five minutes */
 };
 
-/* Sets `is_flooding` on those clients, on those networks, and on the networks of those clients. */
-struct floods mark_floods(struct traffic *traffic);
+/*
+ * Sets `is_flooding` on the clients that flood by themselves. Returns true if some have
+ * `floods_alone`. The networks must then be measured again, or such a client would distort its
+ * network's peaks.
+ */
+bool mark_flooding_clients(struct traffic *traffic);
+
+/* Then sets `is_flooding` on the networks that flood, and on their clients. */
+struct floods mark_flooding_networks(struct traffic *traffic);
 
 /* A percentile of the peaks of the meters that are not marked as flooding. 100 gives the highest.
  */

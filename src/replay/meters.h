@@ -15,6 +15,7 @@
 enum measure {
     ALL_IN_10_SECONDS,
     ALL_IN_A_MINUTE,
+    ALL_IN_5_MINUTES,
     PAGES_IN_A_MINUTE,
     PAGES_IN_5_MINUTES,
     MEASURES
@@ -27,7 +28,9 @@ struct meter {
     uint32_t requests;
     uint32_t
         recent; /* the requests that traffic.c has yet to subtract, which keep it in its place */
-    bool is_flooding; /* set by the advice */
+    /* floods.c sets these. */
+    bool is_flooding;
+    bool floods_alone; /* few other clients in its network do */
 };
 
 /* It starts zeroed. */

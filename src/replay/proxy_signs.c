@@ -27,6 +27,18 @@ static void count_client(struct proxy_signs *signs, const struct facts *facts) {
     signs->first_clients[signs->client_count++] = id;
 }
 
+/* If the header has the logged address, the server has already taken it from there. */
+static bool names_another_client(const struct request *request) {
+    const struct header *forwarded_for = headers_find(request->headers, FORWARDED_FOR);
+    for (struct span rest = forwarded_for ? forwarded_for->value : SPAN(""); rest.size > 0;) {
+        struct address address;
+        if (address_parse(span_trim(span_cut(&rest, ',')), &address) &&
+            memcmp(&address, &request->peer, sizeof address) == 0)
+            return false;
+    }
+    return forwarded_for && forwarded_for->value.size > 0;
+}
+
 void proxy_signs_add(struct proxy_signs *signs, const struct facts *facts) {
     if (signs->client_count <= FEW_ADDRESSES)
         count_client(signs, facts);
@@ -34,12 +46,11 @@ void proxy_signs_add(struct proxy_signs *signs, const struct facts *facts) {
         return;
     uint64_t weight = signs->requests > ALL_EXAMINED ? ONE_EXAMINED_IN : 1;
     const struct identity *identity = &facts->identity;
-    const struct header *forwarded_for = headers_find(facts->request->headers, FORWARDED_FOR);
     signs->examined += weight;
     signs->from_private += weight * ranges_contain(signs->private, identity->address);
     signs->from_cloudflare += weight * ranges_contain(signs->cloudflare, identity->address);
     signs->forwarded +=
-        weight * (forwarded_for && forwarded_for->value.size > 0 &&
+        weight * (names_another_client(facts->request) &&
                   !request_peer_is_trusted(facts->request, identity->settings->trusted_proxies));
 }
 

@@ -105,6 +105,23 @@ struct policy *policy_of_proxies(const char *trusted_proxies, char **error) {
     return load_draft(trusted_proxies, NULL, error);
 }
 
+static json_t *advise_from_traffic(struct traffic *traffic, const struct policy *policy,
+                                   const struct log_inputs *inputs, json_t *warnings,
+                                   char **error) {
+    if (traffic->requests == 0) {
+        *error = g_strdup("the log has only calls that name a rule, and suggest needs requests");
+        return NULL;
+    }
+    if (mark_flooding_clients(traffic)) {
+        struct logs *logs = logs_open(inputs, error);
+        if (!logs)
+            return NULL;
+        traffic_measure_networks_again(traffic, policy, logs);
+        logs_close(logs);
+    }
+    return advise_rules(traffic, mark_flooding_networks(traffic), warnings);
+}
+
 static json_t *advise(const struct log_inputs *inputs, const char *trusted_proxies,
                       json_t **warnings, char **error) {
     struct policy *policy = policy_of_proxies(trusted_proxies, error);
@@ -113,14 +130,10 @@ static json_t *advise(const struct log_inputs *inputs, const char *trusted_proxi
     if (logs) {
         struct traffic traffic;
         traffic_measure(&traffic, policy, logs);
-        if (traffic.requests == 0)
-            *error =
-                g_strdup("the log has only calls that name a rule, and suggest needs requests");
-        else
-            rules = advise_rules(&traffic);
-        *warnings = advise_warnings(&traffic);
-        traffic_free(&traffic);
         logs_close(logs);
+        *warnings = advise_warnings(&traffic);
+        rules = advise_from_traffic(&traffic, policy, inputs, *warnings, error);
+        traffic_free(&traffic);
     }
     policy_unref(policy);
     return rules;

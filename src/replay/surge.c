@@ -46,12 +46,13 @@ void surge_finish(struct surge *surge, json_t *warnings) {
     if (surge->busiest_count >= FEWEST_IN_A_SURGE &&
         surge->busiest_count > TIMES_THE_MEDIAN * median_count(surge)) {
         json_auto_t *start = time_json(surge->busiest_minute * LG_MINUTE);
-        add_sentence(warnings,
-                     "A flood is too spread out for any limit: %s requests would still pass in the "
-                     "minute from %s, and %s in a usual minute. To keep the site fast for its "
-                     "visitors at such times, set 'capacity: auto' under 'gateway'.",
-                     number_phrase(surge->busiest_count).text, json_string_value(start),
-                     number_phrase(median_count(surge)).text);
+        add_sentence(
+            warnings,
+            "A flood or a crowd is too spread out for any limit: %s requests would pass in the "
+            "minute from %s, and %s in a usual minute. To keep the site fast for its "
+            "visitors at such times, set 'capacity: auto' under 'gateway'.",
+            number_phrase(surge->busiest_count).text, json_string_value(start),
+            number_phrase(median_count(surge)).text);
     }
     g_clear_pointer(&surge->minutes_by_count, g_tree_unref);
 }

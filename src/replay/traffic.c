@@ -12,7 +12,8 @@
 #define NO_METER UINT32_MAX
 
 /* The period of each enum measure. The last is the longest. */
-static const int64_t PERIODS_US[] = {10 * LG_SECOND, LG_MINUTE, LG_MINUTE, 5 * LG_MINUTE};
+static const int64_t PERIODS_US[] = {10 * LG_SECOND, LG_MINUTE, 5 * LG_MINUTE, LG_MINUTE,
+                                     5 * LG_MINUTE};
 
 struct recent_request {
     int64_t time_us;
@@ -78,6 +79,7 @@ struct measuring {
     struct facts facts;
     struct ranges cloudflare;
     GString *name;
+    bool is_only_for_networks;
     struct recent_requests recent;
 };
 
@@ -96,9 +98,13 @@ static void add_request(struct traffic *traffic, struct measuring *measuring) {
     uint64_t network = name.size > 0 || ranges_contain(measuring->cloudflare, identity->address)
                            ? 0
                            : id_of_range(network_of(identity->settings, identity->address));
-    add_to_meter(traffic, recent, OF_CLIENT, client, network);
-    if (network)
+    const struct meter *known =
+        measuring->is_only_for_networks ? meters_find(&traffic->meters[OF_CLIENT], client) : NULL;
+    if (network && !(known && known->floods_alone))
         add_to_meter(traffic, recent, OF_NETWORK, network, 0);
+    if (measuring->is_only_for_networks)
+        return;
+    add_to_meter(traffic, recent, OF_CLIENT, client, network);
     struct endpoint_traffic *endpoint =
         recent->is_page ? endpoint_of_request(traffic->endpoints, request, reading, measuring->name)
                         : NULL;
@@ -110,11 +116,12 @@ static void add_request(struct traffic *traffic, struct measuring *measuring) {
     }
 }
 
-void traffic_measure(struct traffic *traffic, const struct policy *policy, struct logs *logs) {
-    *traffic = (struct traffic){.endpoints = endpoints_new()};
+static void read_logs(struct traffic *traffic, const struct policy *policy, struct logs *logs,
+                      bool is_only_for_networks) {
     struct arena *arena = arena_new();
     g_autofree struct measuring *measuring = g_new0(struct measuring, 1);
     measuring->cloudflare = ranges_named(arena, "cloudflare");
+    measuring->is_only_for_networks = is_only_for_networks;
     measuring->name = g_string_new(NULL);
     identity_begin(&measuring->facts.identity, &policy->identity, NULL);
     for (const struct log_entry *entry; (entry = logs_next(logs));) {
@@ -132,6 +139,20 @@ void traffic_measure(struct traffic *traffic, const struct policy *policy, struc
     g_string_free(measuring->name, TRUE);
     facts_free(&measuring->facts);
     arena_free(arena);
+}
+
+void traffic_measure(struct traffic *traffic, const struct policy *policy, struct logs *logs) {
+    *traffic = (struct traffic){.endpoints = endpoints_new()};
+    read_logs(traffic, policy, logs, false);
+}
+
+void traffic_measure_networks_again(struct traffic *traffic, const struct policy *policy,
+                                    struct logs *logs) {
+    meters_clear(&traffic->meters[OF_NETWORK]);
+    traffic->meters[OF_NETWORK] = (struct meters){0};
+    traffic->requests = 0;
+    traffic->last_us = 0;
+    read_logs(traffic, policy, logs, true);
 }
 
 void traffic_free(struct traffic *traffic) {

@@ -23,4 +23,7 @@ struct traffic {
  * `trusted_proxies` and `ipv6_prefix`.
  */
 void traffic_measure(struct traffic *traffic, const struct policy *policy, struct logs *logs);
+/* This time it leaves out the clients that have `floods_alone`. */
+void traffic_measure_networks_again(struct traffic *traffic, const struct policy *policy,
+                                    struct logs *logs);
 void traffic_free(struct traffic *traffic);

@@ -4,11 +4,13 @@ const assert = require('node:assert/strict');
 const {execFileSync} = require('node:child_process');
 const {once} = require('node:events');
 const fs = require('node:fs');
+const http = require('node:http');
+const net = require('node:net');
 const path = require('node:path');
 const {test} = require('node:test');
 const {setTimeout: sleep} = require('node:timers/promises');
 const {Worker} = require('node:worker_threads');
-const {Limiter, rateLimit} = require('lifeguard-limiter');
+const {Limiter, rateLimit, fastifyRateLimit} = require('lifeguard-limiter');
 const {CLIENTS} = require('./redis_clients.js');
 
 const {REDIS_PORT, REDIS_PID, TMPDIR} = process.env;
@@ -157,6 +159,41 @@ test('worker threads share a file', async () => {
   assert.equal(counts.flat().reduce((sum, count) => sum + count), 100);
 });
 
+test("a thread's middleware shares its parent's default file", async () => {
+  const code = "require('lifeguard-limiter').rateLimit({limit: '1/hour', name: 'shared'}).limiter.take('k')";
+  await once(new Worker(code, {eval: true}), 'exit');
+  assert.equal((await rateLimit({limit: '1/hour', name: 'shared'}).limiter.take('k')).allowed, false);
+});
+
+test('the slot of a pipelined request is freed when its client leaves', {timeout: 20_000}, async () => {
+  const limit = rateLimit({inFlight: 2});
+  const server = http.createServer((request, response) => limit(request, response, () => {}));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const client = net.connect(server.address().port, '127.0.0.1');
+  client.write('GET / HTTP/1.1\r\nHost: a\r\n\r\n'.repeat(2));
+  await until(async () => (await limit.limiter.peek('127.0.0.1')).remaining === 0);
+  client.destroy();
+  await until(async () => (await limit.limiter.peek('127.0.0.1')).remaining === 2);
+  server.close();
+});
+
+test("Fastify's routes: a key in the body, HEAD, a prefix's root, and an IPv6 prefix", async () => {
+  const app = require('fastify')();
+  const route = (own) => ({config: {rateLimit: {limit: '1/hour', ...own}}, handler: async () => 'ok'});
+  await app.register(fastifyRateLimit, {});
+  app.post('/login', route({hook: 'preHandler', key: (request) => request.body.email}));
+  app.route({method: ['GET', 'POST'], url: '/both', ...route({ipv6Prefix: 48})});
+  app.register(async (users) => users.get('/', route()), {prefix: '/users'});
+  for (const [first, second] of [
+    [{method: 'POST', url: '/login', body: {email: 'a'}}, {remoteAddress: '192.0.2.1'}],
+    [{method: 'POST', url: '/both', remoteAddress: '2001:db8:1:1::1'}, {method: 'HEAD', remoteAddress: '2001:db8:1:2::1'}],
+    [{url: '/users'}, {method: 'HEAD', url: '/users/'}],
+  ]) {
+    assert.equal((await app.inject(first)).statusCode, 200);
+    assert.equal((await app.inject({...first, ...second})).statusCode, 429, first.url);
+  }
+});
+
 for (const [kind, makeClient] of Object.entries(CLIENTS)) {
   test(`${kind} is exact in a burst, and connects again`, {timeout: 60_000}, async () => {
     const limiter = new Limiter('100/hour', {store: makeClient(REDIS_PORT, 3), name: kind, timeout: 10_000});
@@ -169,6 +206,17 @@ for (const [kind, makeClient] of Object.entries(CLIENTS)) {
     await until(async () => !(await limiter.peek('k')).fallback);
     await limiter.close();
     await until(() => !cli('client', 'list').includes('db=3'));
+  });
+
+  test(`${kind} frees the slots that Redis took late or never freed`, {timeout: 60_000}, async () => {
+    const limiter = new Limiter({inFlight: 3}, {store: makeClient(REDIS_PORT), name: kind, onFailure: 'open', timeout: 300});
+    await until(async () => !(await limiter.peek('k')).fallback);
+    const before = await limiter.slot('k');
+    process.kill(Number(REDIS_PID), 'SIGSTOP');
+    for (let i = 0; i < 5; i++) await (await limiter.slot('k')).release();
+    await before.release();
+    process.kill(Number(REDIS_PID), 'SIGCONT');
+    await until(async () => (await limiter.peek('k')).remaining === 3);
   });
 
   test(`${kind} falls back while Redis is frozen, and sends nothing twice`, {timeout: 60_000}, async () => {

@@ -42,15 +42,21 @@ def test_node_installs_from_a_git_url_and_can_be_imported(tmp_path):
     assert f'"version": "{version()}"' in manifest
 
 
-def test_typescript_accepts_right_uses_and_rejects_wrong_ones(installed, tmp_path):
+@pytest.fixture
+def project(installed, tmp_path):
+    """A folder whose node_modules has the package and its peers."""
     (tmp_path / "node_modules").mkdir()
     shutil.copytree(installed / "node/node_modules/lifeguard-limiter",
                     tmp_path / "node_modules/lifeguard-limiter")
     for name in "@types", "express", "fastify", "ioredis", "redis":
         (tmp_path / "node_modules" / name).symlink_to(PEERS / name)
-    shutil.copy(Path(__file__).with_name("uses.mts"), tmp_path)
+    return tmp_path
+
+
+def test_typescript_accepts_right_uses_and_rejects_wrong_ones(project):
+    shutil.copy(Path(__file__).with_name("uses.mts"), project)
     run(PEERS / ".bin/tsc", "--strict", "--noEmit", "--skipLibCheck", "--module", "node16",
-        "--target", "es2022", "--types", "node", "uses.mts", cwd=tmp_path)
+        "--target", "es2022", "--types", "node", "uses.mts", cwd=project)
 
 
 def test_mypy_finds_the_installed_hints(env, tmp_path):
@@ -64,14 +70,15 @@ def test_mypy_finds_the_installed_hints(env, tmp_path):
 
 
 @pytest.mark.parametrize("language, fence, program", [
-    ("python", "python", [sys.executable, "-c"]), ("node", "js", ["node", "-e"])])
-def test_the_readme_s_examples_run(env, tmp_path, server, language, fence, program):
+    ("python", "python", [sys.executable, "-c"]),
+    ("node", "js", ["node", "--input-type=module", "-e"])])
+def test_the_readme_s_examples_run(env, project, server, language, fence, program):
+    (project / "site_settings.py").write_text("SECRET_KEY = 'test'")
+    env["DJANGO_SETTINGS_MODULE"] = "site_settings"
     page = (ROOT / f"bindings/{language}/README.md").read_text()
     examples = re.findall(rf"```{fence}\n(.*?)```", page, re.S)
     assert len(examples) >= 5
     for code in examples:
-        code = code.replace("/var/lib/myapp", str(tmp_path)).replace("6379", str(server.port))
-        if language == "node":
-            code = f"(async () => {{{code}}})()"
-        assert "Warning" not in run(*program, code, env=env, cwd=tmp_path)
+        code = code.replace("/var/lib/myapp", str(project)).replace("6379", str(server.port))
+        assert "Warning" not in run(*program, code, env=env, cwd=project)
     assert server.counters()

@@ -1,10 +1,12 @@
 """The Python package's limiters. Most tests run with Limiter and AsyncLimiter, in each store."""
 import asyncio
 import gc
+import importlib
 import math
 import os
 import signal
 import sys
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -260,6 +262,60 @@ def test_a_frozen_redis_falls_back_and_nothing_is_sent_twice(package, server, lo
     assert local.peek("k").remaining in (3, 4)
 
 
+@pytest.mark.parametrize("on_failure", ["local", "open", "closed"])
+def test_slots_that_redis_took_late_or_never_freed_are_freed_afterwards(package, server,
+                                                                        on_failure):
+    limiter = package.Limiter(in_flight=3, store=server.client, on_failure=on_failure, timeout=0.3)
+    before = limiter.take("k")
+    with server.frozen():
+        for _ in range(5):
+            limiter.release("k", limiter.take("k"))
+        limiter.release("k", before)
+    wait_until(lambda: (now := limiter.peek("k")).remaining == 3 and not now.fallback, "the slots")
+
+
+def test_a_cancelled_take_leaves_no_slot(package, server, loop):
+    limiter = Awaited(package.AsyncLimiter(
+        in_flight=1, store=redis.asyncio.Redis(port=server.port), timeout=10), loop)
+    limiter.peek("k")
+    with server.frozen(), pytest.raises(asyncio.TimeoutError):
+        loop.run_until_complete(asyncio.wait_for(limiter.limiter.take("k"), 0.1))
+    wait_until(server.counters, "the take")
+    assert limiter.peek("k")
+
+
+def test_the_application_s_busy_threads_are_no_outage(package, server, loop):
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    done = threading.Event()
+    loop.run_in_executor(None, done.wait)
+    decision = Awaited(package.AsyncLimiter("1/s", store=server.client, timeout=5), loop).take("k")
+    done.set()
+    assert decision.fallback is None
+
+
+def test_an_async_exempt_is_awaited_and_a_route_has_its_own_ipv6_prefix(package, loop, tmp_path):
+    asgi, wsgi = (importlib.import_module(f"lifeguard_limiter.{name}") for name in ("asgi", "wsgi"))
+    statuses = []
+
+    async def is_exempt(scope):
+        return False
+
+    async def send(message):
+        statuses.append(message.get("status"))
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+    options = {"store": tmp_path / "limits", "exempt": is_exempt}
+    inner = asgi.RateLimitMiddleware(app, "1/hour", ipv6_prefix=48, **options)
+    outer = asgi.RateLimitMiddleware(inner, "9/hour", trusted_proxies="private", **options)
+    for client in b"2001:db8:1:1::1", b"2001:db8:2:1::1", b"2001:db8:1:2::1":
+        loop.run_until_complete(outer({"type": "http", "path": "/", "client": ("10.0.0.1", 1),
+                                       "headers": [(b"x-forwarded-for", client)]}, None, send))
+    assert statuses[:3] == [200, 200, 429]
+    with pytest.raises(TypeError, match="async"):
+        wsgi.RateLimitMiddleware(None, "1/hour", **options)({}, None)
+
+
 def test_a_client_from_a_sentinel_follows_the_primary(package, start_upstream, tmp_path):
     group = start_upstream(Sentinels, tmp_path)
     client = redis.Sentinel([("127.0.0.1", group.sentinel.port)], password="data",
@@ -270,3 +326,5 @@ def test_a_client_from_a_sentinel_follows_the_primary(package, start_upstream, t
     group.primary.kill()
     wait_until(lambda: limiter.peek("k").fallback is None, "the new primary")
     assert limiter.peek("k").remaining == 4
+    with group.sentinel.frozen():
+        assert package.Limiter("5/hour", store=client, timeout=0.1).peek("k").fallback == "local"

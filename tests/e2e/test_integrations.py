@@ -53,6 +53,7 @@ def test_the_go_middleware(launch, tmp_path, request):
         assert sorted(each.read().status for each in exports) == [200, 200, 429]
         wait_until(lambda: node.call("peek", "exports", "127.0.0.1")["remaining"] == 2)
         node.process.send_signal(signal.SIGSTOP)
+        os.waitpid(node.process.pid, os.WUNTRACED)
         status = client.request("/api/items").status
         node.process.send_signal(signal.SIGCONT)
         assert status == 200

@@ -58,6 +58,9 @@ TEXTS = {
     "google": json.dumps({"timestamp": "2024-03-01T12:00:00Z", "httpRequest": {
         "remoteIp": "198.51.100.7", "requestMethod": "POST", "status": 401,
         "requestUrl": "https://shop.test/a/b?q=1"}}),
+    "logstash": json.dumps({
+        "@timestamp": "2024-03-01T12:00:00Z", "time": 0.003, "clientip": "198.51.100.7",
+        "verb": "POST", "request": "/a/b?q=1", "path": "/var/log/access.log", "status": 401}),
     "caddy": json.dumps({"ts": START + 0.0, "status": 401, "request": {
         "remote_ip": "10.0.0.1", "client_ip": "198.51.100.7", "method": "POST", "uri": "/a/b?q=1",
         "headers": {"User-Agent": ["curl"]}}}),
@@ -102,6 +105,7 @@ def test_a_logged_header_is_decoded(replay, log):
 @pytest.mark.parametrize("members, problem", [
     ({"rule": "a", "operation": "x"}, "'operation'"), ({"rule": "a", "cost": -1}, "'cost'"),
     ({"rule": "a", "key": {}}, "'key'"), ({"ip": "x" * 300}, "neither an address"),
+    ({"ip": ["::1", "::2"]}, "list of requests"),
     ({}, "no client address"), ({"ip": "::1", "more": [0] * 20_000}, "too many values")])
 def test_a_json_line_that_makes_no_sense_says_why(replay, members, problem):
     log = line(0) + json.dumps({"time": START, **members}) + "\n"
@@ -176,6 +180,13 @@ def test_a_file_that_cannot_be_read_is_an_error_that_says_why(run):
 def test_a_gzip_file_cut_short_gives_what_it_has_with_a_warning(replay):
     report = replay(NONE, gzip.compress(lines(range(5000)).encode())[:-400])
     assert 3000 < report["requests"] < 5000 and "cut short" in report["warnings"][0]
+
+
+def test_a_small_gzip_file_cut_short_and_a_wrong_checksum_get_a_warning(replay):
+    small, large = (gzip.compress(lines(range(count)).encode()) for count in (500, 5000))
+    for log in small[:-200], large[:-8] + bytes(4) + large[-4:]:
+        report = replay(NONE, log)
+        assert report["requests"] > 300 and "damaged" in report["warnings"][0]
 
 
 def test_only_a_terminal_gets_a_progress_bar(run, tmp_path):

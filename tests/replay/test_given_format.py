@@ -1,4 +1,5 @@
 """--format reads what real servers write under the string in their configuration."""
+import json
 import os
 import subprocess
 import time
@@ -93,6 +94,14 @@ def test_formats_may_be_repeated_and_field_names_their_variables(replay):
                     "--field", "ip=http_cf_connecting_ip")
     assert (report["requests"], report["refused"]) == (2, 1)
     assert report["skipped"][0]["problem"] == "it does not match --format"
+
+
+def test_the_client_is_preferred_to_its_proxy_and_a_wrapper_is_not_a_part_of_the_line(replay):
+    log = json.dumps({"log": "a 192.0.2.1 192.0.2.2 192.0.2.3 /b\n",
+                      "__REALTIME_TIMESTAMP": "1709294400000000"}) + "\n"
+    report = replay("rules: [{name: a, key: [ip, path], limit: 0/s}]", log, "--format",
+                    "%V %{c}a %h %a %U")
+    assert (report["first"], refused(report)) == ("2024-03-01T12:00:00Z", [("192.0.2.3, /b", 1)])
 
 
 @pytest.mark.parametrize("given, words", [

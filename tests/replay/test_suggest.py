@@ -129,6 +129,34 @@ def test_one_address_or_a_proxy_s_network_gets_no_network_rule(suggest, address_
     assert [rule["name"] for rule in report["rules"]] == ["site"]
 
 
+def crowd(network, count, start):
+    """Each client opens a page with 39 images within the same minute."""
+    return [(start + host % 60, f"{network}.{host}", f"GET /{asset}.png" if asset else "GET /")
+            for host in range(count) for asset in range(40)]
+
+
+def test_a_crowd_in_one_network_is_no_flood(suggest):
+    report = suggest(log_of(readers(), crowd("192.0.2", 60, 500)))
+    assert [(rule["name"], rule["refused"]) for rule in report["rules"]] == [("site", 0)]
+
+
+def test_a_client_that_floods_alone_neither_hides_a_crawl_nor_harms_its_neighbours(suggest):
+    alone = [(9000 + index // 18, FLOODER, "GET /a.gif") for index in range(5400)]
+    in_crowd = [(2000 + index // 7, "192.0.2.99", "GET /") for index in range(400)]
+    report = suggest(log_of(readers(), crawl(lambda index: f"203.0.113.{index % 250}"), alone,
+                            crowd("192.0.2", 20, 5000), in_crowd))
+    assert [each["key"] for each in report["rules"][1]["most_refused"]] == ["203.0.113.0/24"]
+    assert "more than 800 in five" in report["rules"][1]["suggested"]["evidence"][1]
+
+
+@pytest.mark.parametrize("crowd_size, has_rule", [(6, True), (60, False)])
+def test_a_slow_crawl_gets_a_rule_or_a_warning(suggest, crowd_size, has_rule):
+    slow = [(index // 5, f"203.0.113.{index % 250}", f"GET /{index}") for index in range(15_000)]
+    report = suggest(log_of(readers(), slow, crowd("192.0.2", crowd_size, 5000)))
+    assert [rule["refused"] > 5000 for rule in report["rules"][1:]] == [True] * has_rule
+    assert has_rule != ("would not stop that" in " ".join(report["warnings"]))
+
+
 def test_a_flood_that_is_too_spread_out_points_to_capacity(suggest):
     report = suggest(log_of(readers(), crawl(lambda index: f"12.{index % 40}.{index % 49}.1")))
     [warning] = report["warnings"]

@@ -115,6 +115,12 @@ def test_replay_warns_when_its_clients_are_proxies(replay, client, count, cause)
     assert not replay("rules: [{name: a, key: path, limit: 0/s}]", line(0, client))["warnings"]
 
 
+def test_a_client_that_the_server_has_resolved_and_an_upstream_are_no_proxies(replay):
+    assert replay(NONE, line(0, rest=' "198.51.100.7, 10.0.0.1"'))["warnings"] == []
+    log = "shop.test " + line(0, "10.0.0.1", rest=' "172.18.0.3:80"')
+    assert refused(replay("trusted_proxies: 10.0.0.1\n" + NONE, log)) == [("10.0.0.1", 1)]
+
+
 def test_a_client_that_is_not_an_address_gets_a_warning(replay):
     [warning] = replay(NONE, line(0) + "web1 nginx - - - " + line(0))["warnings"]
     assert "not an IP address: 1, such as 'nginx' in file-2:2" in warning and "--format" in warning

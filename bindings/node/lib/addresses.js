@@ -2,7 +2,7 @@
 'use strict';
 const {native} = require('./native.js');
 
-const PRIVATE_PROXIES = native.makeProxies('private', 'X-Forwarded-For', 64);
+const PRIVATE_PROXIES = native.makeProxies('private', 'X-Forwarded-For', 128);
 
 /**
  * Only a Unix socket has no local address. A TCP connection that has been reset has no peer, and
@@ -16,13 +16,14 @@ function peerOf(socket) {
 /**
  * @param {{trustedProxies?: string | readonly string[], clientIpHeader?: string,
  *          ipv6Prefix?: number}} options
- * @returns {(request: import('node:http').IncomingMessage) => string}
  */
 function addressFinder({trustedProxies, clientIpHeader = 'X-Forwarded-For', ipv6Prefix = 64}) {
-  const proxies = native.makeProxies([trustedProxies ?? []].flat().join(' '), clientIpHeader, ipv6Prefix);
+  const proxies = native.makeProxies([trustedProxies ?? []].flat().join(' '), clientIpHeader, 128);
+  const withPrefix = native.makeProxies('', clientIpHeader, ipv6Prefix);
   const header = clientIpHeader.toLowerCase();
   let mayWarn = trustedProxies === undefined;
-  return (request) => {
+  /** @param {import('node:http').IncomingMessage} request */
+  const find = (request) => {
     const peer = peerOf(request.socket);
     const forwarded = String(request.headers[header] ?? '');
     const address = native.clientAddress(proxies, peer, forwarded);
@@ -34,6 +35,10 @@ function addressFinder({trustedProxies, clientIpHeader = 'X-Forwarded-For', ipv6
     }
     return address;
   };
+  /** An IPv6 address counts with its neighbours. @param {string} address */
+  const keyOf = (address) =>
+      address.includes(':') ? native.clientAddress(withPrefix, address.replace('/128', ''), '') : address;
+  return {find, keyOf};
 }
 
 module.exports = {addressFinder};

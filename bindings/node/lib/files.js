@@ -4,12 +4,25 @@ const {createHash} = require('node:crypto');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
+const {getEnvironmentData, setEnvironmentData} = require('node:worker_threads');
 const {native} = require('./native.js');
 
 /** @type {Map<string, WeakRef<object>>} */
 const openFiles = new Map();
-// These are the same in all workers of an application.
-const APPLICATION = `${process.argv[1]}\0${process.cwd()}`;
+
+/** `node app` and `node app.js` run the same script. */
+function mainScript() {
+  try {
+    return require.resolve(process.argv[1]);
+  } catch {
+    return process.argv[1];
+  }
+}
+
+// This is the same in all workers of an application. A thread gets it from its parent, because
+// process.argv there names the thread's own script.
+const APPLICATION = String(getEnvironmentData('lifeguard-limiter') ?? `${mainScript()}\0${process.cwd()}`);
+setEnvironmentData('lifeguard-limiter', APPLICATION);
 
 /**
  * An application may have hundreds of limiters, so those of one file share its mapping.

@@ -179,6 +179,13 @@ class Limiter {
     const reply = await redis.call(args);
     if (this.#clock) request[REQUEST.now] = this.#clock();
     numbers.set(request);
+    // Otherwise a slot that Redis holds for nobody would stay taken until its lease ends.
+    const operation = request[REQUEST.operation];
+    if (!reply && request[REQUEST.lease] && (operation === RELEASE || (operation === TAKE && reply === null))) {
+      numbers[REQUEST.operation] = RELEASE;
+      redis.sendLater(native.prepareCommand(this.#limits.handle, keys, this.#prefix, this.#secret));
+      numbers.set(request);
+    }
     if (!reply) return this.#fallBack(keys);
     native.readReply(this.#limits.handle, keys, reply);
     return this.#readDecision(null);

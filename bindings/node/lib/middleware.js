@@ -73,17 +73,35 @@ function mattersMore(decision, shown) {
       (!shown || !decision.allowed || decision.remaining < shown.remaining);
 }
 
+/** @type {WeakMap<object, Set<() => unknown>>} */
+const releasesBySocket = new WeakMap();
+
+/**
+ * A response that waits behind another on its connection does not close when the connection does.
+ * @param {import('node:net').Socket} socket
+ * @param {ServerResponse} response
+ * @param {() => unknown} release
+ */
+function releaseAtEnd(socket, response, release) {
+  if (response.destroyed || socket.destroyed) return void release();
+  const releases = releasesBySocket.get(socket) ?? new Set();
+  if (!releasesBySocket.has(socket)) socket.once('close', () => releases.forEach((each) => each()));
+  const releaseOnce = () => releases.delete(releaseOnce) && release();
+  releasesBySocket.set(socket, releases.add(releaseOnce));
+  response.once('close', releaseOnce);
+}
+
 /** Applies a limiter to requests. The options' functions get the framework's own request. */
 class RequestLimit {
   #options;
-  #findAddress;
+  #addresses;
 
   /** @param {MiddlewareOptions<any, any>} options */
   constructor(options) {
     if (typeof options !== 'object') throw new TypeError("give options such as {limit: '100/minute'}");
     this.limiter = makeLimiter(options);
     this.#options = options;
-    this.#findAddress = addressFinder(options);
+    this.#addresses = addressFinder(options);
   }
 
   /**
@@ -97,8 +115,8 @@ class RequestLimit {
   async admit(request, message, response, setHeader) {
     const {key: keyOf, cost = 1, exempt, trustedProxies} = this.#options;
     // A route's limit takes the application's word, unless it has its own trustedProxies.
-    if (trustedProxies || !message[ADDRESS]) message[ADDRESS] = this.#findAddress(message);
-    const address = message[ADDRESS];
+    if (trustedProxies || !message[ADDRESS]) message[ADDRESS] = this.#addresses.find(message);
+    const address = this.#addresses.keyOf(message[ADDRESS]);
     if (typeof exempt === 'function' ? await exempt(request) :
                                        exempt && matchesPath(exempt, message.url ?? '')) return null;
     // A request without a key counts by its address, in a counter that no key can name.
@@ -106,8 +124,7 @@ class RequestLimit {
     const {decision, release} = await this.limiter.slot(
         key === '' ? address : key, typeof cost === 'function' ? await cost(request) : cost,
         Boolean(keyOf) && key === '');
-    if (decision.lease && (response.destroyed || message.socket.destroyed)) release();
-    else if (decision.lease) response.once('close', release);
+    if (decision.lease) releaseAtEnd(message.socket, response, release);
     if (mattersMore(decision, message[SHOWN]) && !response.headersSent) {
       message[SHOWN] = decision;
       for (const [name, value] of Object.entries(decision.headers)) setHeader(name, value);

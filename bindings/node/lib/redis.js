@@ -12,6 +12,8 @@ const FAILURES_UNTIL_DOWN = 3;
 const RETRY_INTERVAL_MS = 1000;
 const LONGEST_CONNECT_MS = 5000;
 const MOST_PENDING_CALLS = 50_000;
+const MOST_LATE_COMMANDS = 1000;
+const LATE_COMMANDS_IN_A_CALL = 8;
 // Time is counted in ticks of a timer, so that a blocked event loop uses up only one.
 const TICKS_IN_A_TIMEOUT = 4;
 // A burst is not an outage: while replies keep coming, a call may wait this many timeouts.
@@ -34,6 +36,8 @@ class RedisLink {
   #retryAtMs = 0;
   /** @type {(() => void)[]} */
   #whenIdle = [];
+  /** @type {Buffer[][]} */
+  #lateCommands = [];
 
   /**
    * @param {object} client
@@ -62,13 +66,21 @@ class RedisLink {
   }
 
   /**
-   * Gives the script's reply, or null if there is none in time.
+   * The command goes before a later call, perhaps more than once.
    * @param {Buffer[]} args
-   * @returns {Promise<Buffer | null>}
+   */
+  sendLater(args) {
+    if (this.#lateCommands.length < MOST_LATE_COMMANDS) this.#lateCommands.push(args);
+  }
+
+  /**
+   * Gives the script's reply, null if there is none in time, or false if it has not even tried.
+   * @param {Buffer[]} args
+   * @returns {Promise<Buffer | null | false>}
    */
   call(args) {
     return new Promise((resolve) => {
-      if (!this.#mayTry()) return resolve(null);
+      if (!this.#mayTry()) return resolve(false);
       const call = {startTick: this.#tick, resolve};
       this.#pending.add(call);
       this.#timer ??= setInterval(() => this.#expire(), this.#timeoutMs / TICKS_IN_A_TIMEOUT);
@@ -91,6 +103,9 @@ class RedisLink {
   async #send(call, args) {
     const connection = this.#connect();
     await connection.ready;
+    for (const late of this.#lateCommands.splice(0, LATE_COMMANDS_IN_A_CALL)) {
+      connection.send('EVAL', [native.script, ...late]).catch(() => this.sendLater(late));
+    }
     if (this.#pending.has(call) && this.#hasSentScript) {
       try {
         return await connection.send('EVALSHA', [this.#digest, ...args]);
@@ -126,7 +141,9 @@ class RedisLink {
   #succeed(call, reply) {
     if (!Buffer.isBuffer(reply)) return this.#fail(call, 'its reply is not a decision');
     this.#lastReplyTick = this.#tick;
-    if (this.#end(call, reply)) this.#failures = 0;
+    if (!this.#end(call, reply)) return;
+    if (this.#failures > 0) process.emitWarning('Redis answers again.', 'LifeguardWarning');
+    this.#failures = 0;
   }
 
   /**

@@ -6,13 +6,14 @@ from typing import Any
 from . import _native
 
 logger = logging.getLogger("lifeguard_limiter")
-PRIVATE_PROXIES = _native.make_proxies("private", "X-Forwarded-For", 64)
+PRIVATE_PROXIES = _native.make_proxies("private", "X-Forwarded-For", 128)
 
 
 class Proxies:
     def __init__(self, trusted: str | Sequence[str] | None, header: str, ipv6_prefix: int) -> None:
         words = trusted if isinstance(trusted, str) else " ".join(trusted or [])
-        self.handle = _native.make_proxies(words, header, ipv6_prefix)
+        self.handle = _native.make_proxies(words, header, 128)
+        self.prefix_handle = _native.make_proxies("", header, ipv6_prefix)
         self.wsgi_header = "HTTP_" + header.upper().replace("-", "_")
         self.asgi_header = header.lower().encode()
         self.may_warn = trusted is None
@@ -26,6 +27,12 @@ class Proxies:
                            "limit. Give the middleware trusted_proxies, or [] if that is right.",
                            peer)
         return address
+
+    def key_of(self, address: str) -> str:
+        """An IPv6 address counts with its neighbours."""
+        if ":" not in address:
+            return address
+        return _native.client_address(self.prefix_handle, address.removesuffix("/128"), "")
 
     def wsgi_client(self, environ: Mapping[str, Any]) -> str:
         return self.client_of(environ.get("REMOTE_ADDR") or "", environ.get(self.wsgi_header, ""))

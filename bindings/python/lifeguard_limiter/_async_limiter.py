@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from ._base import (CANCEL, CHARGE, HOLD, PEEK, REFUND, RELEASE, RENEW, RESERVE, RESET, TAKE,
-                    BaseLimiter, Cost, Key, charge_time)
+                    BaseLimiter, Cost, Key, NoReply, charge_time)
 from ._limits import microseconds
 from ._native import Decision, run
 
@@ -27,7 +27,11 @@ class AsyncLimiter(BaseLimiter):
         if self._redis is None:
             return run(self._limits, *request)
         arguments, prepared = self._prepare(*request)
-        return self._conclude(await self._redis.call_async(arguments), prepared)
+        try:
+            return self._conclude(await self._redis.call_async(arguments), prepared)
+        except asyncio.CancelledError:
+            self._release_later(NoReply.UNANSWERED, prepared)
+            raise
 
     async def take(self, key: Key, cost: Cost = 1) -> Decision:
         return await self._run(TAKE, key, cost)

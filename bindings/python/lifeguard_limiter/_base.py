@@ -1,6 +1,7 @@
 """What Limiter and AsyncLimiter have in common: their options, and all but the waiting."""
 from __future__ import annotations
 
+import enum
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -29,6 +30,11 @@ STYLES = {"x-ratelimit": 1, "ietf-10": 2, "ietf-06": 4}
 FALLBACKS = {"local": 1, "open": 2, "closed": 3}
 
 RENEWALS_IN_A_LEASE = 3
+
+
+class NoReply(enum.Enum):
+    NOT_SENT = enum.auto()
+    UNANSWERED = enum.auto()  # so Redis may have run the command, or may yet
 
 
 class LimiterOptions(TypedDict, total=False):
@@ -115,13 +121,22 @@ class BaseLimiter:
         return arguments, (*request, lease)
 
     def _conclude(self, reply: object, request: tuple[Any, ...]) -> Decision:
-        if reply is None:
-            return _native.fall_back(self._on_failure, *request)
-        return _native.read_reply(reply, *request)
+        if not isinstance(reply, NoReply):
+            return _native.read_reply(reply, *request)
+        self._release_later(reply, request)
+        return _native.fall_back(self._on_failure, *request)
+
+    def _release_later(self, reply: NoReply, request: tuple[Any, ...]) -> None:
+        """Otherwise a slot that Redis holds for nobody would stay taken until its lease ends."""
+        _, operation, key, _, flags, _, lease = request
+        if self._redis and lease and (
+                operation == RELEASE or operation == TAKE and reply is NoReply.UNANSWERED):
+            self._redis.send_later(self._prepare(RELEASE, key, 0, flags, 0, lease)[0])
 
     def _give_back_locally(self, operation: int, key: Key, cost: Cost, spent: Decision) -> Decision:
         """Redis may never have counted what was spent while it did not answer."""
-        return self._conclude(None, (self._limits, operation, key, cost, 0, charge_time(spent)))
+        return _native.fall_back(self._on_failure, self._limits, operation, key, cost, 0,
+                                 charge_time(spent))
 
     def statistics(self) -> dict[str, int]:
         """The store's keys, used_bytes, max_bytes, evictions and repairs. It does not ask Redis."""

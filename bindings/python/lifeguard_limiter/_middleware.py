@@ -33,7 +33,7 @@ class MiddlewareOptions(LimiterOptions, total=False):
     """README.md describes each."""
     key: Callable[[Any], Any] | None
     cost: Cost | Callable[[Any], Cost]
-    exempt: str | Sequence[str] | Callable[[Any], bool]
+    exempt: str | Sequence[str] | Callable[[Any], Any]
     refusal: Callable[[Any, Decision], Any] | None
     trusted_proxies: str | Sequence[str] | None
     client_ip_header: str
@@ -85,8 +85,19 @@ class RequestLimit:
                                options.get("ipv6_prefix", 64))
 
     def is_exempt(self, request: Any, path: str) -> bool:
+        answer = self.exempt(request) if callable(self.exempt) else self.has_exempt_path(path)
+        if inspect.iscoroutine(answer):
+            answer.close()
+            raise TypeError("exempt can be async only where the application is")
+        return bool(answer)
+
+    async def is_exempt_async(self, request: Any, path: str) -> bool:
         if callable(self.exempt):
-            return self.exempt(request)
+            return bool(await resolved(self.exempt(request)))
+        return self.has_exempt_path(path)
+
+    def has_exempt_path(self, path: str) -> bool:
+        assert not callable(self.exempt)
         # A server of files resolves "..", so such a request may lead out of an exempt folder.
         return any(path.startswith(each.rstrip("*")) and ".." not in path if each.endswith("*")
                    else path == each for each in self.exempt)
@@ -97,8 +108,7 @@ class RequestLimit:
             is_asgi = "headers" in state
             state[ADDRESS] = (self.proxies.asgi_client if is_asgi else self.proxies.wsgi_client)(
                 state)
-        address: str = state[ADDRESS]
-        return address
+        return self.proxies.key_of(state[ADDRESS])
 
     def identify(self, request: Any, state: State, key: Key | None) -> tuple[Key, Cost, int]:
         """A request without a key counts by its address, in a counter that no key can name."""

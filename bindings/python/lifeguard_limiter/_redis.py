@@ -5,11 +5,16 @@ a command that has run would spend twice.
 from __future__ import annotations
 
 import asyncio
+import collections
+import contextlib
+import copy
 import hashlib
 import logging
+import math
 import time
 import weakref
 from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import redis
@@ -17,6 +22,9 @@ import redis.asyncio
 from redis.exceptions import NoScriptError, RedisError
 
 from . import _native
+from ._base import NoReply
+
+Command = list[bytes]  # the arguments that follow the script
 
 SCRIPT = _native.SCRIPT
 DIGEST = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
@@ -26,6 +34,8 @@ FAILURES_UNTIL_DOWN = 3
 RETRY_INTERVAL = 1.0
 CALLS_AT_ONCE = 16  # in each event loop
 TIMEOUT_STEPS = 4
+MOST_LATE_COMMANDS = 1000
+LATE_COMMANDS_IN_A_CALL = 8
 
 logger = logging.getLogger("lifeguard_limiter")
 
@@ -38,12 +48,18 @@ def copy_client(client: Any, timeout: float) -> Any:
                 if not name.startswith(("retry", "maint", "orig_", "cache"))}
     settings.update(socket_timeout=timeout, socket_connect_timeout=timeout, decode_responses=False,
                     health_check_interval=0)
-    return package.Redis(connection_pool=package.ConnectionPool(
-        connection_class=pool.connection_class, max_connections=10_000, **settings))
+    settings.update(connection_class=pool.connection_class, max_connections=10_000)
+    if not hasattr(pool, "sentinel_manager"):
+        return package.Redis(connection_pool=package.ConnectionPool(**settings))
+    # Asking the Sentinels for the primary must end in time too.
+    manager = copy.copy(pool.sentinel_manager)
+    manager.sentinels = [copy_client(each, timeout) for each in manager.sentinels]
+    del settings["connection_pool"]
+    return package.Redis(connection_pool=type(pool)(pool.service_name, manager, **settings))
 
 
 class RedisLink:
-    """Each call returns the script's reply, or None if there is none in time."""
+    """Each call returns the script's reply, or a NoReply if there is none in time."""
 
     def __init__(self, client: Any, timeout: float) -> None:
         if not isinstance(client, (redis.Redis, redis.asyncio.Redis)):
@@ -54,6 +70,7 @@ class RedisLink:
         self.copy = None if self.is_async else copy_client(client, timeout)
         # A connection and a semaphore belong to one event loop.
         self.in_loop: dict[asyncio.AbstractEventLoop, tuple[Any, asyncio.Semaphore]] = {}
+        self.late_commands: collections.deque[Command] = collections.deque()
         self.tasks: set[asyncio.Future[Any]] = set()
         self.failures = 0
         self.retry_at = 0.0
@@ -66,7 +83,20 @@ class RedisLink:
             self.retry_at = time.monotonic() + RETRY_INTERVAL
         return is_due
 
-    def note_failure(self, error: Exception) -> None:
+    def send_later(self, command: Command) -> None:
+        """The command goes before a later call, perhaps more than once."""
+        if len(self.late_commands) < MOST_LATE_COMMANDS:
+            self.late_commands.append(command)
+
+    def take_late_commands(self) -> list[Command]:
+        commands: list[Command] = []
+        with contextlib.suppress(IndexError):
+            while self.late_commands and len(commands) < LATE_COMMANDS_IN_A_CALL:
+                commands.append(self.late_commands.popleft())
+        return commands
+
+    def note_failure(self, error: Exception, late_commands: list[Command]) -> None:
+        self.late_commands.extendleft(late_commands)
         if self.failures == 0:
             logger.warning("Redis has failed, so on_failure decides: %s", error)
         self.failures += 1
@@ -77,31 +107,40 @@ class RedisLink:
             logger.warning("Redis answers again.")
         self.failures = 0
 
-    def send(self, arguments: list[bytes]) -> Any:
+    def send(self, commands: list[Command], latest_start: float = math.inf) -> Any:
+        """Returns the reply to the last command."""
         assert self.copy is not None
-        try:
-            return self.copy.execute_command("EVALSHA", DIGEST, *arguments)
-        except NoScriptError:
-            return self.copy.execute_command("EVAL", SCRIPT, *arguments)
+        if time.monotonic() > latest_start:
+            raise TimeoutError("no thread was free in time")
+        for command in commands:
+            try:
+                reply = self.copy.execute_command("EVALSHA", DIGEST, *command)
+            except NoScriptError:
+                reply = self.copy.execute_command("EVAL", SCRIPT, *command)
+        return reply
 
-    def call(self, arguments: list[bytes]) -> Any:
+    def call(self, command: Command) -> Any:
         if not self.may_try():
-            return None
+            return NoReply.NOT_SENT
+        late = self.take_late_commands()
         try:
-            reply = self.send(arguments)
+            reply = self.send([*late, command])
         except (RedisError, OSError) as error:
-            self.note_failure(error)
-            return None
+            self.note_failure(error, late)
+            return NoReply.UNANSWERED
         self.note_success()
         return reply
 
-    async def send_async(self, copy: Any, arguments: list[bytes]) -> Any:
-        if copy is None:
-            return await asyncio.to_thread(self.send, arguments)
-        try:
-            return await copy.execute_command("EVALSHA", DIGEST, *arguments)
-        except NoScriptError:
-            return await copy.execute_command("EVAL", SCRIPT, *arguments)
+    async def send_async(self, sender: Any, commands: list[Command]) -> Any:
+        if not self.is_async:
+            return await asyncio.get_running_loop().run_in_executor(
+                sender, self.send, commands, time.monotonic() + self.timeout)
+        for command in commands:
+            try:
+                reply = await sender.execute_command("EVALSHA", DIGEST, *command)
+            except NoScriptError:
+                reply = await sender.execute_command("EVAL", SCRIPT, *command)
+        return reply
 
     def forget_task(self, task: asyncio.Future[Any]) -> None:
         self.tasks.discard(task)
@@ -127,21 +166,24 @@ class RedisLink:
         if loop not in self.in_loop:
             for closed in [each for each in list(self.in_loop) if each.is_closed()]:
                 self.in_loop.pop(closed, None)
-            # The sockets' own timeout only ends calls that nobody waits for any more.
-            copy = copy_client(self.client, 1 + 10 * self.timeout) if self.is_async else None
-            self.in_loop[loop] = copy, asyncio.Semaphore(CALLS_AT_ONCE)
+            # The sockets' own timeout only ends calls that nobody waits for any more. A blocking
+            # client gets threads of its own, because the application may keep the loop's busy.
+            sender = (copy_client(self.client, 1 + 10 * self.timeout) if self.is_async
+                      else ThreadPoolExecutor(CALLS_AT_ONCE, "lifeguard-redis"))
+            self.in_loop[loop] = sender, asyncio.Semaphore(CALLS_AT_ONCE)
         return self.in_loop[loop]
 
-    async def call_async(self, arguments: list[bytes]) -> Any:
-        copy, turns = self.for_this_loop()
+    async def call_async(self, command: Command) -> Any:
+        sender, turns = self.for_this_loop()
         async with turns:
             if not self.may_try():
-                return None
+                return NoReply.NOT_SENT
+            late = self.take_late_commands()
             try:
-                reply = await self.within_timeout(self.send_async(copy, arguments))
+                reply = await self.within_timeout(self.send_async(sender, [*late, command]))
             except (RedisError, OSError) as error:
-                self.note_failure(error)
-                return None
+                self.note_failure(error, late)
+                return NoReply.UNANSWERED
         self.note_success()
         return reply
 

@@ -40,7 +40,7 @@ class RateLimitMiddleware:
     async def __call__(self, scope: State, receive: Any, send: Any) -> None:
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
-        if self._limit.is_exempt(scope, scope["path"]):
+        if await self._limit.is_exempt_async(scope, scope["path"]):
             self._limit.address_of(scope)  # for a route's own limit
             return await self.app(scope, receive, send)
 

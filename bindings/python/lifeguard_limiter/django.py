@@ -48,7 +48,7 @@ def limit_view(view: View, own: RequestLimit) -> View:
 
 def limit_async_view(view: View, own: RequestLimit) -> View:
     async def limited(request: Any, *arguments: Any, **named: Any) -> Any:
-        if own.is_exempt(request, request.path_info):
+        if await own.is_exempt_async(request, request.path_info):
             return await view(request, *arguments, **named)
         async with own.admitting_async(request, state_of(request)) as decision:
             response = (view(request, *arguments, **named) if decision

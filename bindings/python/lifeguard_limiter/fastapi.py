@@ -27,7 +27,7 @@ def rate_limit(limit: LimitOrLimiter = None, **options: "Unpack[MiddlewareOption
     own = RequestLimit(limit, options)
 
     async def admit(request: Request, response: Response) -> AsyncIterator[Decision | None]:
-        if own.is_exempt(request, request.scope["path"]):
+        if await own.is_exempt_async(request, request.scope["path"]):
             yield None
             return
         async with own.admitting_async(request, request.scope) as decision:
