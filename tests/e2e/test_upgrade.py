@@ -161,6 +161,17 @@ def test_the_old_and_the_new_process_share_one_limit(serve, upgrade):
     assert node.passes(1) == 0
 
 
+def test_the_old_process_learns_what_is_used(serve, upgrade):
+    node = serve("gateway: {listen: 0, upstream: demo, usage_path: /limits}\n"
+                 "rules: [{name: q, quota: 10/year}]")
+    with node.connect() as old:
+        assert old.request().status == 200
+        upgrade(node)
+        assert node.passes(2) == 2
+        answer = old.request("/limits")
+    assert (answer["Connection"], answer.json()["limits"][0]["used"]) == ("close", 3)
+
+
 def test_what_the_old_process_holds_and_settles_reaches_the_newest(service, upgrade, manual,
                                                                    any_store):
     node = service("rules: [{name: slots, in_flight: 2}, {name: q, quota: 100/year, cost: 10, "

@@ -74,6 +74,10 @@ static bool send_go_ahead(int channel) {
     return channel_send(channel, (struct span){(const char *)&version, sizeof version});
 }
 
+static bool is_time_span(int64_t time_us) {
+    return time_us >= -MAX_TIME && time_us <= MAX_TIME;
+}
+
 static bool receive_state(int channel, struct buffer *message, struct memory_store *memory,
                           int64_t *paused_until_us) {
     if (!send_go_ahead(channel) || !channel_receive(channel, message) ||
@@ -86,6 +90,9 @@ static bool receive_state(int channel, struct buffer *message, struct memory_sto
     memory->clock.offset_us = (int64_t)message_cut_word(&words);
     memory->lag_us = (int64_t)message_cut_word(&words);
     *paused_until_us = (int64_t)message_cut_word(&words);
+    if (!is_time_span(memory->clock.offset_us) || !is_time_span(memory->lag_us) ||
+        !is_time_span(*paused_until_us) || (uint64_t)memory_store_now(memory) > MAX_TIME)
+        return false;
     for (; parts > 0 && channel_receive(channel, message); parts--) {
         const unsigned char *records = (const unsigned char *)buffer_span(message).data;
         if (!lg_snapshot_is_valid(records, buffer_size(message), WITH_LEASES))
@@ -127,6 +134,8 @@ static void *answer_calls(void *argument) {
                : relay_answer_call(channel.fd, predecessor->store, &message)) {
     }
     buffer_free(&message);
+    /* If its call was not understood, the old process need not wait for an answer. */
+    shutdown(channel.fd, SHUT_RDWR);
     predecessor->has_ended = true;
     return NULL;
 }

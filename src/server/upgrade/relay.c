@@ -6,8 +6,6 @@
 #include "base/log.h"
 #include "server/upgrade/channel.h"
 
-#define MAX_CHECKS (1 << 20)
-
 /* One list of fields serves both directions, so that the two cannot differ. */
 struct codec {
     struct buffer *out; /* NULL to read from `in` */
@@ -65,12 +63,14 @@ static void pass_check(struct codec *codec, struct check *check) {
 static void pass_answer(struct codec *codec, struct store_call *call) {
     PASS(codec, call->time_us);
     call->has_time = true;
-    for (struct check *check = call->checks; check < call->checks + call->count; check++) {
+    for (size_t i = 0; i < call->count; i++) {
+        struct check *check = &call->checks[i];
         PASS(codec, check->verdict.allowed);
         PASS(codec, check->verdict.starts_ban);
         PASS(codec, check->verdict.lifts_ban);
         PASS(codec, check->verdict.banned_us);
         PASS(codec, check->verdict.remaining);
+        PASS(codec, check->verdict.used);
         PASS(codec, check->verdict.retry_after_us);
         PASS(codec, check->verdict.reset_after_us);
         PASS(codec, check->verdict.refill_after_us);
@@ -97,6 +97,11 @@ static bool ask_successor(struct relay *relay, struct store_call *call) {
     return true;
 }
 
+/* The old process may be of a later version, with operations and algorithms that this one lacks. */
+static bool is_known(const struct check *check) {
+    return check->operation <= OPERATION_CANCEL && check->rate.algorithm < ALGORITHM_BAN;
+}
+
 bool relay_answer_call(int channel, struct store *store, struct buffer *message) {
     if (!channel_receive(channel, message))
         return false;
@@ -104,12 +109,17 @@ bool relay_answer_call(int channel, struct store *store, struct buffer *message)
     struct store_call call = {0};
     PASS(&codec, call.count);
     PASS(&codec, call.is_batch);
-    if (call.count > MAX_CHECKS)
+    if (call.count > codec.in.size / sizeof(uint64_t))
         return false;
     g_autofree struct check *checks = g_new0(struct check, call.count);
     call.checks = checks;
-    for (size_t i = 0; i < call.count; i++)
+    bool knows_all = true;
+    for (size_t i = 0; i < call.count; i++) {
         pass_check(&codec, &checks[i]);
+        knows_all &= is_known(&checks[i]);
+    }
+    if (!knows_all)
+        return false;
     store->run(store, &call);
     buffer_clear(message);
     pass_answer(&(struct codec){.out = message}, &call);

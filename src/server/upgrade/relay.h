@@ -23,6 +23,7 @@ void relay_init(struct relay *relay, struct memory_store *memory);
 void relay_free(struct relay *relay);
 
 /*
- * The new process's side: has the store answer one call. Returns false once the channel has ended.
+ * The new process's side: has the store answer one call. Returns false once the channel has ended,
+ * or if it cannot understand the call.
  */
 bool relay_answer_call(int channel, struct store *store, struct buffer *message);
