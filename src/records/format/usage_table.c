@@ -21,13 +21,17 @@ struct usage_table {
     size_t bytes;
 };
 
+static void add_saturating(int64_t *sum, int64_t more) {
+    if (__builtin_add_overflow(*sum, more, sum))
+        *sum = more > 0 ? INT64_MAX : INT64_MIN;
+}
+
 void usage_sums_add(struct usage_sums *sums, struct usage_sums more) {
-    sums->requests += more.requests;
-    sums->refused += more.refused;
-    sums->input_tokens += more.input_tokens;
-    sums->output_tokens += more.output_tokens;
-    if (__builtin_add_overflow(sums->cost, more.cost, &sums->cost))
-        sums->cost = more.cost > 0 ? INT64_MAX : INT64_MIN;
+    add_saturating(&sums->requests, more.requests);
+    add_saturating(&sums->refused, more.refused);
+    add_saturating(&sums->cost, more.cost);
+    add_saturating(&sums->input_tokens, more.input_tokens);
+    add_saturating(&sums->output_tokens, more.output_tokens);
 }
 
 void usage_sums_pack(struct buffer *out, struct usage_sums sums) {

@@ -20,7 +20,8 @@ static bool ring_agrees(const struct table_slot *slot, struct ring ring) {
 
 static bool slot_is_sound(const struct table_slot *slot) {
     return slot->id && lg_file_slot_is_intact(slot) &&
-           (!slot->has_heap_ring || algorithm_has_ring(slot->algorithm));
+           (!slot->has_heap_ring || algorithm_has_ring(slot->algorithm)) &&
+           (slot->algorithm != ALGORITHM_QUOTA || slot->extra <= MAX_TIME / LG_SECOND);
 }
 
 /* Whether the count, the bans' end, the slots' places and the rings all agree with the slots. */
