@@ -119,6 +119,7 @@ bool relay_answer_call(int channel, struct store *store, struct buffer *message)
         knows_all &= is_known(&checks[i]);
     }
     if (!knows_all)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the analyzer ignores g_autofree
         return false;
     store->run(store, &call);
     buffer_clear(message);
