@@ -50,6 +50,7 @@ struct meter *meters_find(const struct meters *meters, uint64_t id);
 void meters_clear(struct meters *meters);
 
 static inline struct meter *meter_at(const struct meters *meters, size_t index) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an index exists only once `items` does
     return &g_array_index(meters->items, struct meter, index);
 }
 
