@@ -1,6 +1,8 @@
 #include "base/arena.h"
 
-#define BLOCK_SIZE ((size_t)64 << 10)
+/* Each block is twice as large as the last, so that an arena with little in it stays small. */
+#define FIRST_BLOCK_SIZE ((size_t)2 << 10)
+#define MAX_BLOCK_SIZE ((size_t)64 << 10)
 
 struct owned {
     void *object;
@@ -10,7 +12,7 @@ struct owned {
 struct arena {
     GArray *owned;
     char *block;
-    size_t block_left;
+    size_t block_size, block_left;
 };
 
 struct arena *arena_new(void) {
@@ -38,11 +40,13 @@ void *arena_adopt(struct arena *arena, void *object, void (*release)(void *)) {
 
 void *arena_alloc(struct arena *arena, size_t size) {
     size = (MAX(size, 1) + 7) & ~(size_t)7;
-    if (size > BLOCK_SIZE / 4)
+    if (size > MAX_BLOCK_SIZE / 4)
         return arena_adopt(arena, g_malloc0(size), g_free);
     if (size > arena->block_left) {
-        arena->block = arena_adopt(arena, g_malloc0(BLOCK_SIZE), g_free);
-        arena->block_left = BLOCK_SIZE;
+        arena->block_size =
+            CLAMP(2 * MAX(arena->block_size, size), FIRST_BLOCK_SIZE, MAX_BLOCK_SIZE);
+        arena->block = arena_adopt(arena, g_malloc0(arena->block_size), g_free);
+        arena->block_left = arena->block_size;
     }
     arena->block_left -= size;
     return arena->block + arena->block_left;

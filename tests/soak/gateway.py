@@ -188,7 +188,7 @@ def test_soak(launch, start_upstream, own_redis, policy_path, kind):
         with contextlib.suppress(AssertionError):
             wait_until(lambda: node.get("/v1/usage").status == 200 and totals(node) == expected)
         assert totals(node) == expected
-        for name, samples, slack in ("MiB", memory, 1.5), ("descriptors", descriptors, 8):
+        for name, samples, slack in ("MiB", memory, 1), ("descriptors", descriptors, 8):
             third, last = (statistics.median(half) for half in (samples[:len(samples) // 2],
                                                                 samples[len(samples) // 2:]))
             print(f"{kind}: {third:.1f} {name} in the third quarter, {last:.1f} in the last")

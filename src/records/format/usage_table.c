@@ -7,7 +7,7 @@
 /* Room for about two million rows. */
 #define MAX_TABLE_BYTES ((size_t)256 << 20)
 #define INDEX_BYTES_PER_ROW 32
-#define BYTES_WHEN_EMPTY ((size_t)64 << 10)
+#define BYTES_WHEN_EMPTY ((size_t)8 << 10)
 
 #define FIRST_SLOT_COUNT 256
 #define CACHE_LINE 64
