@@ -6,7 +6,7 @@ from pathlib import Path
 import library
 from load import KEYS, MILLION, run_wrk, spread, take_turns
 from protocols import run_commands
-from servers import BUCKET, BUILD, LOAD_CORE, Job, Launcher, keyed_rule
+from servers import BUCKET, BUILD, LOAD_CORE, SERVER_CORE, Job, Launcher, keyed_rule
 from servers import start_lifeguard, start_upstream
 
 # Runs one round, and returns the microseconds of CPU for each request or decision.
@@ -36,8 +36,9 @@ def redis_cpu(launcher: Launcher) -> Measure:
     return lambda: run_wrk(node, measured=redis).cpu_us
 
 
-def library_call(launcher: Launcher, keys: int, batch: int) -> Measure:
-    nanoseconds = library.start(launcher, launcher.build / "tests/bench_library", keys, batch, 1)
+def library_call(launcher: Launcher, keys: int, batch: int, threads: int) -> Measure:
+    nanoseconds = library.start(launcher, launcher.build / "tests/bench_library", keys, batch,
+                                threads, cores=SERVER_CORE if threads == 1 else library.BOTH_CORES)
     return lambda: nanoseconds() / 1000
 
 
@@ -49,9 +50,9 @@ CASES: dict[str, dict[str, Callable[[Launcher], Measure]]] = {
     "service": {"/v1/check": json_check},
     "throttle": {"CL.THROTTLE": throttle},
     "shared": {"Redis, for a token bucket": redis_cpu},
-    "library": {f"library, {keys:,} keys, {batch} in a call":
-                partial(library_call, keys=keys, batch=batch)
-                for keys in (KEYS, MILLION) for batch in (1, 64)},
+    "library": {f"library, {keys:,} keys, {batch} in a call, {threads} at once":
+                partial(library_call, keys=keys, batch=batch, threads=threads)
+                for keys in (KEYS, MILLION) for batch, threads in [(1, 1), (64, 1), (1, 2)]},
 }
 
 
