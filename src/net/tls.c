@@ -73,11 +73,19 @@ SSL_CTX *tls_server_context(const char *certificate, const char *key, const char
 }
 
 /* ALPN's lists give each protocol's length and then its name. */
+static const unsigned char HTTP1_ONLY[] = "\10http/1.1";
 static const unsigned char HTTP2_ONLY[] = "\2h2";
 static const unsigned char HTTP2_FIRST[] = "\2h2\10http/1.1";
 
+/* A client may end an HTTP/2 connection that has any other cipher (RFC 9113, 9.2.2). */
+static bool suits_http2(const SSL_CIPHER *cipher) {
+    return cipher && SSL_CIPHER_is_aead(cipher) && SSL_CIPHER_get_kx_nid(cipher) != NID_kx_rsa;
+}
+
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
                            const unsigned char *offered, unsigned offered_size, void *own) {
+    if (own == HTTP2_FIRST && !suits_http2(SSL_get_pending_cipher(tls)))
+        own = (void *)HTTP1_ONLY;
     if (SSL_select_next_proto((unsigned char **)chosen, chosen_size, own, (unsigned)strlen(own),
                               offered, offered_size) == OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_OK;

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 
 import pytest
 
@@ -211,6 +212,17 @@ def test_reload_says_what_changed_or_why_it_failed(node, policy_path):
     failed = node.admin("reload")
     assert failed.returncode == 1 and "policy.yaml:" in failed.stderr and "huor" in failed.stderr
     assert node.passes(5) == 4
+
+
+@pytest.mark.threaded
+def test_a_reload_may_outlive_its_caller(node):
+    for delay in range(40):
+        caller = node.connect(door="admin").ask("/v1/reload", "POST", {"Host": "localhost"}, "{}")
+        caller.await_being_read()
+        time.sleep(delay / 10_000)
+        caller.reset()
+    wait_until(lambda: node.log.count("reloaded") == 40)
+    assert node.admin("reload").returncode == 0
 
 
 def test_a_listed_client_keeps_the_numbers_that_it_was_last_given(node):

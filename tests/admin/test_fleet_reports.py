@@ -7,6 +7,7 @@ import pytest
 
 from harness.client import wait_until
 from harness.records import keyed
+from harness.redis_servers import Redis
 from harness.reports import (act, ban_many, banned, check_many, counters, listed, name_of, report,
                              search)
 
@@ -186,6 +187,23 @@ def test_while_redis_is_down_actions_warn_and_lists_say_what_they_lack(start_nod
     assert "warning" in report(a, "bans") and banned(a) == ["before", "during"]
     own_redis.start()
     wait_until(lambda: banned(a) == banned(b) == ["before"])
+
+
+def test_a_ban_from_an_outage_is_not_written_back_to_an_emptied_redis(start_node, start_upstream,
+                                                                      tmp_path):
+    server = start_upstream(Redis, tmp_path)
+    node = start_node(shared(server), RULES)
+    ban_many(node, "calls", ["before"])
+    server.kill()
+    node.await_log("cannot share bans")
+    ban_many(node, "calls", ["during"])
+    server.start()
+
+    def stored_notes():
+        return b"".join(note for key in server.client.keys("*:notes")
+                        for note in server.client.hvals(key))
+    wait_until(lambda: b"before" in stored_notes())
+    assert b"during" not in stored_notes()
 
 
 def test_the_names_of_bans_come_back_to_records_that_were_emptied(start_node, own_redis,

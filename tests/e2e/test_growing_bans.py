@@ -96,6 +96,17 @@ def test_the_steps_outlive_a_restart(service, store):
     assert ban_ms(service(policy)) == 3_600_000
 
 
+@pytest.mark.parametrize("store", [""])
+def test_a_history_that_redis_cannot_give_comes_from_the_nodes_copy(service, own_redis):
+    closed = f"\nstore: {{on_failure: closed, redis: {{url: '{own_redis.url}', timeout: 10s}}}}"
+    node = service(rule("[200ms, 1h, 1d]", "key: given") + closed)
+    assert ban_ms(node) == 200
+    history = wait_until(lambda: [key for key in own_redis.counters()
+                                  if own_redis.client.ttl(key) > 3600])
+    own_redis("SET", *history, "not a counter")
+    assert ban_ms(node) == 3_600_000
+
+
 def test_a_replay_grows_bans_too(tmp_path, policy_path):
     policy_path.write_text("rules: [{name: r, limit: 1/minute, ban: [5m, 1h]}]")
     times = ["00:00", "00:01", "06:00", "06:01", "12:00", "30:00"]

@@ -2,6 +2,7 @@
 import contextlib
 import re
 import signal
+import ssl
 import subprocess
 import time
 
@@ -64,6 +65,23 @@ def test_curl_is_offered_http2_under_any_certificate(serve, tmp_path, setting, v
     curl = ["curl", "-sS", "--cacert", authority.path, "-w", " %{http_version}", url]
     assert run(*curl) == b"ok " + version
     assert run(*curl, "--http1.1") == b"ok 1.1"
+
+
+@pytest.mark.parametrize("cipher, protocol", [("ECDHE-ECDSA-AES128-GCM-SHA256", "h2"),
+                                              ("ECDHE-ECDSA-AES128-SHA", "http/1.1")])
+def test_http2_is_not_chosen_with_a_cipher_that_it_prohibits(serve, tmp_path, cipher, protocol):
+    authority, policy = tls_policy(tmp_path)
+    context = ssl.create_default_context(cafile=authority.path)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers(cipher)
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    node, session = serve(policy), None
+    for _ in "new", "resumed":
+        with node.connect() as plain, context.wrap_socket(
+                plain.socket, server_hostname="localhost", session=session) as secure:
+            assert (secure.selected_alpn_protocol(), secure.session_reused) == (
+                protocol, session is not None)
+            session = secure.session
 
 
 def test_chromium_is_limited_over_http2(serve, tmp_path, browser):
@@ -378,6 +396,17 @@ def test_a_shutdown_lets_a_slow_client_finish_its_download(serve, nginx):
         time.sleep(3)
         assert len(client.response(stream).body) == 600_000
     assert node.process.wait(PATIENCE) == 0
+
+
+def test_a_shutdown_does_not_wait_long_for_a_client_that_has_stopped_reading(serve, nginx):
+    (nginx.files / "large").write_bytes(bytes(600_000))
+    node = serve("timeouts: {drain: 5m}", nginx)
+    with Http2Client(node) as client:
+        stream = client.begin("/files/large")
+        client.state.increment_flow_control_window(1 << 20, stream)
+        client.wait(lambda: client.responses[stream].body)
+        node.process.send_signal(signal.SIGTERM)
+        assert node.process.wait(PATIENCE) == 0
 
 
 def test_a_default_port_does_not_make_host_differ_from_the_authority(serve):

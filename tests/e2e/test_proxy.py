@@ -91,6 +91,17 @@ def test_large_bodies_go_through_nginx_intact(serve, nginx):
         assert client.request().body == b"hello"
 
 
+def test_a_trailer_that_connection_names_is_not_passed_on(serve, manual):
+    rest = ("Connection: x-hop\r\nTransfer-Encoding: chunked\r\n\r\n"
+            "0\r\nX-Hop: 1\r\nX-Kept: 2\r\n\r\n")
+    with serve("", manual).connect() as client:
+        client.send("POST / HTTP/1.1\r\nHost: a\r\n" + rest)
+        upstream = manual.accept()
+        assert upstream.read().trailers == [("X-Kept", "2")]
+        upstream.send("HTTP/1.1 200 OK\r\n" + rest)
+        assert client.read().trailers == [("X-Kept", "2")]
+
+
 def send_until_blocked(connection):
     connection.socket.settimeout(0.5)
     sent = 0
@@ -276,6 +287,24 @@ def test_only_a_safe_request_is_resent_on_a_stale_connection(serve, manual, meth
             second.send(response())
         assert client.read().status == status
         assert len(manual.connections) == 1 + (status == 200)
+
+
+def test_what_an_idle_upstream_connection_says_is_not_the_next_response(serve, manual):
+    """The node is stopped, so that it finds the request and the upstream's words at once."""
+    node = serve("threads: 1", manual)
+    with node.connect().ask() as client, manual.accept() as old:
+        old.read()
+        old.send(response())
+        client.read()
+        node.process.send_signal(signal.SIGSTOP)
+        os.waitpid(node.pid, os.WUNTRACED)
+        client.ask()
+        old.send(response(408))
+        node.process.send_signal(signal.SIGCONT)
+        new = manual.accept()
+        new.read()
+        new.send(response())
+        assert client.read().status == 200
 
 
 def test_an_idle_upstream_connection_is_closed_and_a_silent_response_cut_off(serve, manual):

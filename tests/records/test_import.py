@@ -1,4 +1,5 @@
 """`lifeguard customer import`."""
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,6 +108,21 @@ def test_an_import_wins_through_while_other_nodes_keep_changing(start_node, flee
     assert importing.result().status == 200
     wait_until(lambda: {node.metrics()["records_customers"] for node in (importer, other)}
                == {10_000 + changes})
+
+
+def test_a_merge_does_not_undo_what_another_node_changes_meanwhile(start_node, fleet_store):
+    importer, other = start_node(fleet_store), start_node(fleet_store)
+    plans = itertools.cycle(["free", "pro"])
+
+    def overtaken_import():
+        importing = pool.submit(send, importer, "POST", "/v1/customers?merge=1", lines_of(10_000))
+        while not importing.done():
+            put(other, "c0", plan=next(plans))
+        return importing.result().status != 200 and importing.result()
+    with ThreadPoolExecutor(1) as pool:
+        answer = wait_until(overtaken_import)
+    assert (answer.status, answer.json()["error"]) == (409, "changed_meanwhile")
+    assert [each["line"] for each in answer.json()["problems"]] == [1]
 
 
 def test_an_import_that_is_cut_off_is_whole_or_absent(start_node, fleet_store, shared_redis):

@@ -1,5 +1,6 @@
 """Faults of the records. Usage is always compared with what the clients were really served."""
 import contextlib
+import json
 import os
 import resource
 import signal
@@ -206,6 +207,8 @@ def test_at_the_cap_new_customers_are_refused_and_usage_waits(start_node, record
     await_metric(node, "records_unsent_rows", 1)
     assert node.metrics()["records_full"] == 1 and ok(node.get("/v1/status"))["records"]["full"]
     assert ok(node.get("/v1/usage"))["usage"] == [] and node.admin("usage", "--csv").returncode == 1
+    result = node.admin("usage", "--json")
+    assert json.loads(result.stdout)["incomplete"] and "figures are too low" in result.stderr
     node.policy.write_text(node.policy.read_text().replace("64KiB", "1MiB"))
     node.reload()
     assert_recorded(node, 5)

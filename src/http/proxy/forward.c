@@ -125,10 +125,23 @@ struct head_size forwarded_head_size(const struct http_head *head) {
     return size;
 }
 
+static bool list_has(struct span list, struct span item) {
+    for (size_t count = 0; list.size > 0 && count < HTTP_MAX_HEADERS; count++)
+        if (span_equal_nocase(span_trim(span_cut(&list, ',')), item))
+            return true;
+    return false;
+}
+
 static bool accepts_trailers(struct headers headers) {
     const struct header *te = headers_find(headers, SPAN("TE"));
-    for (struct span list = te ? te->value : SPAN(""); list.size > 0;)
-        if (span_equal_nocase(span_trim(span_cut(&list, ',')), SPAN("trailers")))
+    return te && list_has(te->value, SPAN("trailers"));
+}
+
+/* Such a trailer is only for the next hop, as a header would be (RFC 9110, 7.6.1). */
+static bool is_named_by_connection(const struct http_head *head, struct span name) {
+    for (size_t i = 0; i < head->headers.count; i++)
+        if (head->header_kinds[i] == HEADER_CONNECTION &&
+            list_has(head->headers.items[i].value, name))
             return true;
     return false;
 }
@@ -166,7 +179,8 @@ void forward_request_end(struct call *call, const struct http_exchange *exchange
     struct span rest = exchange->request->trailers;
     for (size_t count = 0; rest.size > 0 && count < HTTP_MAX_HEADERS; count++) {
         struct header trailer = http_cut_trailer(&rest);
-        if (!could_mislead(options, trailer.name))
+        if (!could_mislead(options, trailer.name) &&
+            !is_named_by_connection(&exchange->request->head, trailer.name))
             call_add_trailer(call, trailer.name, trailer.value);
     }
     call_end_request(call);
@@ -197,4 +211,13 @@ void forward_response_head(struct http_exchange *exchange, const struct http_hea
     }
     if (needs_date)
         http_add_header(exchange, SPAN("Date"), http_date());
+}
+
+void forward_response_end(struct http_exchange *exchange, const struct http_message *response) {
+    for (struct span rest = response->trailers; rest.size > 0;) {
+        struct header trailer = http_cut_trailer(&rest);
+        if (!is_named_by_connection(&response->head, trailer.name))
+            http_add_trailer(exchange, trailer.name, trailer.value);
+    }
+    http_end_response(exchange);
 }

@@ -41,3 +41,6 @@ struct header_names {
 /* Sends the status and the end-to-end headers that are not `omitted`. It does not end the head. */
 void forward_response_head(struct http_exchange *exchange, const struct http_head *response,
                            struct header_names omitted);
+
+/* Sends the trailers of a complete response, and ends it. */
+void forward_response_end(struct http_exchange *exchange, const struct http_message *response);

@@ -65,11 +65,7 @@ static bool give_up_if_unwanted(struct proxy *proxy, bool has_progressed) {
 }
 
 static enum proxy_event end_response(struct proxy *proxy) {
-    for (struct span rest = proxy->call.response->trailers; rest.size > 0;) {
-        struct header trailer = http_cut_trailer(&rest);
-        http_add_trailer(proxy->exchange, trailer.name, trailer.value);
-    }
-    http_end_response(proxy->exchange);
+    forward_response_end(proxy->exchange, proxy->call.response);
     return PROXY_DONE;
 }
 
