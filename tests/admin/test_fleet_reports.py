@@ -193,15 +193,16 @@ def test_a_ban_from_an_outage_is_not_written_back_to_an_emptied_redis(start_node
                                                                       tmp_path):
     server = start_upstream(Redis, tmp_path)
     node = start_node(shared(server), RULES)
-    ban_many(node, "calls", ["before"])
-    server.kill()
-    node.await_log("cannot share bans")
-    ban_many(node, "calls", ["during"])
-    server.start()
 
     def stored_notes():
         return b"".join(note for key in server.client.keys("*:notes")
                         for note in server.client.hvals(key))
+    ban_many(node, "calls", ["before"])
+    wait_until(lambda: b"before" in stored_notes())
+    server.kill()
+    node.await_log("cannot share bans")
+    ban_many(node, "calls", ["during"])
+    server.start()
     wait_until(lambda: b"before" in stored_notes())
     assert b"during" not in stored_notes()
 
