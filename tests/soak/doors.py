@@ -149,7 +149,7 @@ def test_soak(launch, tmp_path):
             traffic.metered, traffic.new_keys, traffic.hanging_up)]
             for name, traffic in ((name, Traffic(node, ends)) for name, node in nodes.items())}
         while time.monotonic() - began < SECONDS:
-            run_for(3)
+            run_for(2)
             app.stop()
             run_for(1)
             app = Scripted(answer, port=port)
@@ -162,6 +162,8 @@ def test_soak(launch, tmp_path):
             server.start()
             run_for(2)
             flood_redis()
+            # A reload returns free memory to the system, which leaves what the node has kept.
+            run_for(1)
             for name, node in nodes.items():
                 samples[name].append(node.memory() / 2**20)
     elapsed, rounds = time.monotonic() - began, len(samples["memory"])
@@ -177,11 +179,12 @@ def test_soak(launch, tmp_path):
             assert RATE * elapsed / 2 < counts[rule] <= bound
         wait_until(lambda: node.call("peek", "slots")["remaining"] == SLOTS, "the slots")
         wait_until(lambda: node.descriptors() <= at_rest[name], "the descriptors")
-        second, last = (statistics.median(samples[name][rounds * i // 4:rounds * (i + 1) // 4])
-                        for i in (1, 3))
+        # The spare buffers and the lists of top clients take minutes to reach their bounds.
+        third, last = (statistics.median(samples[name][rounds * i // 4:rounds * (i + 1) // 4])
+                       for i in (2, 3))
         decided = sum(value for key, value in node.metrics().items() if key.startswith("requests"))
-        print(f"{name}: {decided:,.0f} decisions, {rounds} rounds of faults; {second:.1f} MiB in "
-              f"the second quarter, {last:.1f} in the last; {node.descriptors()} descriptors")
-        assert last < second + 1.5
+        print(f"{name}: {decided:,.0f} decisions, {rounds} rounds of faults; {third:.1f} MiB in "
+              f"the third quarter, {last:.1f} in the last; {node.descriptors()} descriptors")
+        assert last < third + 1.5
     app.stop()
     server.stop()
