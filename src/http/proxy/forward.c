@@ -4,6 +4,8 @@
 #define FORWARDED_PROTO SPAN("X-Forwarded-Proto")
 #define FORWARDED_HOST SPAN("X-Forwarded-Host")
 #define ACCEPT_ENCODING SPAN("Accept-Encoding")
+/* Connection is searched once for each trailer, so a huge one would cost too much. */
+#define MAX_CONNECTION_BYTES 1024
 
 /* This includes spellings such as X_Forwarded_For, which some applications treat as the same. */
 static bool is_forwarding_header(struct span name) {
@@ -126,7 +128,7 @@ struct head_size forwarded_head_size(const struct http_head *head) {
 }
 
 static bool list_has(struct span list, struct span item) {
-    for (size_t count = 0; list.size > 0 && count < HTTP_MAX_HEADERS; count++)
+    while (list.size > 0)
         if (span_equal_nocase(span_trim(span_cut(&list, ',')), item))
             return true;
     return false;
@@ -139,10 +141,17 @@ static bool accepts_trailers(struct headers headers) {
 
 /* Such a trailer is only for the next hop, as a header would be (RFC 9110, 7.6.1). */
 static bool is_named_by_connection(const struct http_head *head, struct span name) {
-    for (size_t i = 0; i < head->headers.count; i++)
-        if (head->header_kinds[i] == HEADER_CONNECTION &&
-            list_has(head->headers.items[i].value, name))
+    size_t bytes_left = MAX_CONNECTION_BYTES;
+    for (size_t i = 0; i < head->headers.count; i++) {
+        if (head->header_kinds[i] != HEADER_CONNECTION)
+            continue;
+        struct span options = head->headers.items[i].value;
+        if (options.size > bytes_left)
+            return false;
+        if (list_has(options, name))
             return true;
+        bytes_left -= options.size;
+    }
     return false;
 }
 
