@@ -1,7 +1,7 @@
 /*
  * Remembers the IDs of the latest refused requests, so that an operator can find the client from an
- * ID that it quotes. A client competes only with a few others, so one flood does not erase the
- * rest.
+ * ID that it quotes. A client that is refused often replaces its own older IDs, so its flood does
+ * not erase those of others.
  */
 #pragma once
 
