@@ -91,15 +91,20 @@ def test_large_bodies_go_through_nginx_intact(serve, nginx):
         assert client.request().body == b"hello"
 
 
-def test_a_trailer_that_connection_names_is_not_passed_on(serve, manual):
-    rest = ("Connection: x-hop\r\nTransfer-Encoding: chunked\r\n\r\n"
-            "0\r\nX-Hop: 1\r\nX-Kept: 2\r\n\r\n")
+@pytest.mark.parametrize("connection, passed", [
+    (["x-hop"], [("X-Kept", "2")]),
+    (["x" * 1019, "x-hop"], [("X-Kept", "2")]),
+    (["x" * 1020, "x-hop"], []),
+], ids=["short", "at the limit", "too long to search"])
+def test_a_trailer_that_connection_names_is_not_passed_on(serve, manual, connection, passed):
+    rest = ("".join(f"Connection: {value}\r\n" for value in connection) +
+            "Transfer-Encoding: chunked\r\n\r\n0\r\nX-Hop: 1\r\nX-Kept: 2\r\n\r\n")
     with serve("", manual).connect() as client:
         client.send("POST / HTTP/1.1\r\nHost: a\r\n" + rest)
         upstream = manual.accept()
-        assert upstream.read().trailers == [("X-Kept", "2")]
+        assert upstream.read().trailers == passed
         upstream.send("HTTP/1.1 200 OK\r\n" + rest)
-        assert client.read().trailers == [("X-Kept", "2")]
+        assert client.read().trailers == passed
 
 
 def send_until_blocked(connection):

@@ -139,16 +139,17 @@ static bool accepts_trailers(struct headers headers) {
     return te && list_has(te->value, SPAN("trailers"));
 }
 
-/* Such a trailer is only for the next hop, as a header would be (RFC 9110, 7.6.1). */
-static bool is_named_by_connection(const struct http_head *head, struct span name) {
+/*
+ * A trailer that Connection names is only for the next hop, as a header would be (RFC 9110, 7.6.1).
+ * If Connection is too long to search, any trailer may be named.
+ */
+static bool may_be_hop_by_hop(const struct http_head *head, struct span name) {
     size_t bytes_left = MAX_CONNECTION_BYTES;
     for (size_t i = 0; i < head->headers.count; i++) {
         if (head->header_kinds[i] != HEADER_CONNECTION)
             continue;
         struct span options = head->headers.items[i].value;
-        if (options.size > bytes_left)
-            return false;
-        if (list_has(options, name))
+        if (options.size > bytes_left || list_has(options, name))
             return true;
         bytes_left -= options.size;
     }
@@ -189,7 +190,7 @@ void forward_request_end(struct call *call, const struct http_exchange *exchange
     for (size_t count = 0; rest.size > 0 && count < HTTP_MAX_HEADERS; count++) {
         struct header trailer = http_cut_trailer(&rest);
         if (!could_mislead(options, trailer.name) &&
-            !is_named_by_connection(&exchange->request->head, trailer.name))
+            !may_be_hop_by_hop(&exchange->request->head, trailer.name))
             call_add_trailer(call, trailer.name, trailer.value);
     }
     call_end_request(call);
@@ -225,7 +226,7 @@ void forward_response_head(struct http_exchange *exchange, const struct http_hea
 void forward_response_end(struct http_exchange *exchange, const struct http_message *response) {
     for (struct span rest = response->trailers; rest.size > 0;) {
         struct header trailer = http_cut_trailer(&rest);
-        if (!is_named_by_connection(&response->head, trailer.name))
+        if (!may_be_hop_by_hop(&response->head, trailer.name))
             http_add_trailer(exchange, trailer.name, trailer.value);
     }
     http_end_response(exchange);
